@@ -1,0 +1,1 @@
+//! A private lab of namespaces and virtual machines.

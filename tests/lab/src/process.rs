@@ -1,0 +1,106 @@
+//! Background processes that cannot outlive their test.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::command::{cannot_start, last_lines};
+use crate::wait_for;
+
+/// A command that the kernel kills when the *thread* that spawned it ends, even by SIGKILL.
+pub fn tethered(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new("setpriv");
+    command.args(["--pdeathsig", "KILL", "--"]).arg(program);
+    command
+}
+
+/// A child process that is killed, by its id, when this is dropped.
+///
+/// Make its command with [`tethered`] or [`Namespace::command`](crate::Namespace::command), so
+/// that it also dies when no destructor runs.
+pub struct Process {
+    child: Child,
+    log: Option<PathBuf>,
+}
+
+impl Process {
+    pub fn spawn(command: &mut Command) -> Result<Self> {
+        let child = command.spawn().with_context(|| cannot_start(command))?;
+        Ok(Self { child, log: None })
+    }
+
+    /// Spawns with standard output and error appended to the file `log`.
+    pub fn spawn_logged(command: &mut Command, log: &Path) -> Result<Self> {
+        let file = File::options().create(true).append(true).open(log);
+        let file = file.with_context(|| format!("cannot open {}", log.display()))?;
+        command
+            .stdin(Stdio::null())
+            .stdout(file.try_clone()?)
+            .stderr(file);
+        let mut process = Self::spawn(command)?;
+        process.log = Some(log.to_owned());
+        Ok(process)
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// The exit status, if the process has ended.
+    pub fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
+        Ok(self.child.try_wait()?)
+    }
+
+    /// Fails, with the end of its log, if the process has ended.
+    pub fn ensure_running(&mut self) -> Result<()> {
+        match (self.exit_status()?, &self.log) {
+            (None, _) => Ok(()),
+            (Some(status), None) => bail!("process {} ended with {status}", self.id()),
+            (Some(status), Some(log)) => bail!(
+                "the process ended with {status}; {} ends:\n{}",
+                log.display(),
+                tail(log, 30)
+            ),
+        }
+    }
+
+    pub fn wait(&mut self, timeout: Duration) -> Result<ExitStatus> {
+        let what = format!("process {} to end", self.id());
+        wait_for(&what, timeout, || self.exit_status())
+    }
+
+    /// Sends SIGTERM and waits for the end.
+    pub fn terminate(&mut self, timeout: Duration) -> Result<ExitStatus> {
+        // Once the child is reaped, its id may belong to a stranger.
+        if self.exit_status()?.is_none() {
+            kill(Pid::from_raw(self.id().try_into()?), Signal::SIGTERM)?;
+        }
+        self.wait(timeout)
+    }
+
+    /// Sends SIGKILL and returns once the process is gone.
+    pub fn kill(&mut self) -> Result<ExitStatus> {
+        self.child.kill()?;
+        Ok(self.child.wait()?)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.kill();
+    }
+}
+
+/// The last lines of a log, for failure messages.
+pub(crate) fn tail(log: &Path, lines: usize) -> String {
+    match std::fs::read(log) {
+        Ok(bytes) => last_lines(&String::from_utf8_lossy(&bytes), lines),
+        Err(error) => format!("cannot read {}: {error}", log.display()),
+    }
+}

@@ -1,0 +1,49 @@
+#!/bin/bash
+# Installs what the build, the lab and the ramdisk need and this machine lacks. It starts no service.
+set -euo pipefail
+
+# dracut-core, because `dracut` would replace the host's own initramfs generator.
+apt_packages=(gcc libc6-dev make git ca-certificates curl shellcheck util-linux iproute2
+    qemu-system-x86 ovmf seabios ipxe ipxe-qemu openssh-client tftp-hpa isc-dhcp-client
+    mmdebstrap debian-archive-keyring fdisk e2fsprogs xfsprogs dosfstools mtools
+    dracut-core busybox dropbear-bin zstd xz-utils kmod udev cpio)
+# Untried. The names are Fedora's; apt and dpkg only fetch and unpack the lab's Debian guests.
+dnf_packages=(gcc glibc-devel make git-core ca-certificates curl ShellCheck util-linux iproute
+    qemu-system-x86-core edk2-ovmf seabios-bin ipxe-bootimgs-x86 ipxe-roms-qemu openssh-clients
+    tftp dhcp-client apt dpkg debian-keyring perl e2fsprogs xfsprogs dosfstools mtools
+    dracut busybox dropbear zstd xz kmod systemd-udev cpio)
+
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
+
+has_kernel() {
+    for modules in /lib/modules/*; do
+        [[ -e /boot/vmlinuz-${modules##*/} || -e $modules/vmlinuz ]] && return
+    done
+    return 1
+}
+
+lacking=()
+if command -v apt-get >/dev/null && ! command -v dnf >/dev/null; then
+    for package in "${apt_packages[@]}"; do
+        [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || lacking+=("$package")
+    done
+    # SYSTEMD_OFFLINE keeps package scripts from starting units.
+    apt=(env DEBIAN_FRONTEND=noninteractive SYSTEMD_OFFLINE=1)
+    # A host without a kernel is a container, which will never boot this one and needs no initrd for it.
+    has_kernel || { lacking+=(linux-image-amd64) && apt+=(INITRD=No); }
+    ((${#lacking[@]})) || exit 0
+    apt+=(apt-get -q -o DPkg::Lock::Timeout=600)
+    as_root "${apt[@]}" update || echo "setup: some package lists are stale; trying with them" >&2
+    as_root "${apt[@]}" install -y --no-install-recommends "${lacking[@]}"
+elif command -v dnf >/dev/null; then
+    for package in "${dnf_packages[@]}"; do
+        rpm -q --whatprovides "$package" >/dev/null || lacking+=("$package")
+    done
+    has_kernel || lacking+=(kernel-core kernel-modules)
+    ((${#lacking[@]})) || exit 0
+    echo "setup: the package list for dnf is untried" >&2
+    as_root env SYSTEMD_OFFLINE=1 dnf install -y --setopt=install_weak_deps=False "${lacking[@]}"
+else
+    echo "setup: found neither apt-get nor dnf; install the equivalents of: ${apt_packages[*]}" >&2
+    exit 1
+fi

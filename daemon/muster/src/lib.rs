@@ -1,1 +1,7 @@
-//! muster.
+//! The muster daemon and its command line.
+
+pub mod config;
+pub mod dhcp;
+pub mod net;
+pub mod store;
+pub mod tftp;

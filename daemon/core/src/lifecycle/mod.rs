@@ -1,0 +1,5 @@
+//! The way of one machine from power-on to a cluster node.
+
+mod timeouts;
+
+pub use timeouts::Timeouts;

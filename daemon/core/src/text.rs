@@ -1,0 +1,52 @@
+//! Making text from the network safe to show.
+
+/// One bounded line: control and direction characters are escaped, so it can neither forge a
+/// log line nor drive a terminal.
+pub fn printable(text: &str, max_chars: usize) -> String {
+    let mut line = String::new();
+    for (index, c) in text.chars().enumerate() {
+        if index == max_chars {
+            line.push('…');
+            break;
+        }
+        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            line.extend(c.escape_default());
+        } else {
+            line.push(c);
+        }
+    }
+    line
+}
+
+/// The last lines of a log, each made printable.
+pub fn log_tail(log: &str) -> Vec<String> {
+    const LINES: usize = 30;
+    let mut tail: Vec<String> =
+        log.lines().rev().filter(|line| !line.trim().is_empty()).take(LINES).map(|line| printable(line, 300)).collect();
+    tail.reverse();
+    tail
+}
+
+/// A size as people say it, such as `931.5 GiB`.
+pub fn byte_size(bytes: u64) -> String {
+    const UNITS: [&str; 6] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
+    let power = (bytes.max(1).ilog(1024) as usize).min(UNITS.len() - 1);
+    let amount = format!("{:.1}", bytes as f64 / 1024_f64.powi(power as i32));
+    format!("{} {}", amount.trim_end_matches(".0"), UNITS[power])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_and_bounds() {
+        assert_eq!(printable("a\nb\x1b[2Jé\u{202e}", 99), "a\\nb\\u{1b}[2Jé\\u{202e}");
+        assert_eq!(printable("abcdef", 3), "abc…");
+    }
+
+    #[test]
+    fn sizes() {
+        assert_eq!([0, 4 << 30, 1_000_204_886_016].map(byte_size), ["0 B", "4 GiB", "931.5 GiB"]);
+    }
+}

@@ -1,0 +1,168 @@
+//! A validated configuration. Every name in it refers to something that exists.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt,
+    net::Ipv4Addr,
+    ops::RangeInclusive,
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
+
+use ipnet::Ipv4Net;
+use muster_core::{
+    digest::Sha256,
+    disk::DiskHint,
+    lifecycle::Timeouts,
+    mac::MacAddr,
+    name::{ClusterName, Domain, ImageName, MachineName, NetworkName, ProfileName},
+};
+use russh::keys::PublicKey;
+use url::Url;
+
+#[derive(Debug)]
+pub struct Config {
+    pub server: Server,
+    pub networks: BTreeMap<NetworkName, Arc<Network>>,
+    pub images: BTreeMap<ImageName, Arc<Image>>,
+    pub clusters: BTreeMap<ClusterName, Arc<Cluster>>,
+    pub machines: BTreeMap<MachineName, Arc<Machine>>,
+    pub machines_by_mac: HashMap<MacAddr, Arc<Machine>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Server {
+    pub domain: Option<Domain>,
+    pub state_dir: PathBuf,
+    pub socket: PathBuf,
+    pub http_port: u16,
+    /// Searched for loaders before the distribution's own folders.
+    pub ipxe_dirs: Vec<PathBuf>,
+}
+
+#[derive(Debug)]
+pub struct Network {
+    pub name: NetworkName,
+    /// `None` for a network behind a relay, which then has a `subnet`.
+    pub interface: Option<String>,
+    /// Where it is not given, the interface's address tells.
+    pub subnet: Option<Ipv4Net>,
+    pub dhcp: DhcpMode,
+    /// Without a range, only reservations are answered.
+    pub range: Option<RangeInclusive<Ipv4Addr>>,
+    pub gateway: Option<Ipv4Addr>,
+    pub dns: Vec<Ipv4Addr>,
+    pub lease_time: Duration,
+    pub tftp: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DhcpMode {
+    Server,
+    Off,
+}
+
+#[derive(Debug)]
+pub struct Image {
+    pub name: ImageName,
+    pub version: Option<String>,
+    pub files: ImageFiles,
+}
+
+#[derive(Debug)]
+pub enum ImageFiles {
+    /// `sha256` is that of the file as it lies, compressed or not.
+    Disk {
+        source: Source,
+        sha256: Option<Sha256>,
+    },
+    Kernel {
+        kernel: Source,
+        initrds: Vec<Source>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Source {
+    /// Always absolute.
+    Path(PathBuf),
+    /// HTTP or HTTPS.
+    Url(Url),
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Path(path) => path.display().fmt(out),
+            // The user name, password and query may be credentials.
+            Self::Url(url) => write!(out, "{}{}", url.origin().ascii_serialization(), url.path()),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Installer {
+    /// Our ramdisk writes an [`ImageFiles::Disk`].
+    DiskImage,
+    /// An [`ImageFiles::Kernel`] boots, and the rest is up to it.
+    Custom,
+}
+
+/// A profile, with one machine's overrides applied.
+#[derive(Debug, Clone)]
+pub struct Profile {
+    /// `None` for a machine that gives `installer` and `image` itself.
+    pub name: Option<ProfileName>,
+    pub installer: Installer,
+    pub image: Arc<Image>,
+    pub ssh_keys: Vec<PublicKey>,
+    /// One word each, free of white space and of anything that iPXE would interpret.
+    pub kernel_args: Vec<String>,
+    pub disk: Option<DiskHint>,
+    /// Refuses every order to install.
+    pub protected: bool,
+    /// How long the runtime waits for its order by SSH before it asks over HTTP. `None`: never.
+    pub http_order_after: Option<Duration>,
+    pub timeouts: Timeouts,
+}
+
+#[derive(Debug)]
+pub struct Cluster {
+    pub name: ClusterName,
+    pub version: Option<String>,
+    /// Where nodes talk to each other.
+    pub network: Option<NetworkName>,
+    /// An administrator's access to the existing control plane.
+    pub kubeconfig: PathBuf,
+}
+
+#[derive(Debug)]
+pub struct Machine {
+    pub name: MachineName,
+    /// Never empty.
+    pub nics: Vec<Nic>,
+    pub profile: Option<Arc<Profile>>,
+    pub membership: Option<Membership>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Nic {
+    pub mac: MacAddr,
+    /// The reserved address.
+    pub ip: Option<Ipv4Addr>,
+    pub network: Option<NetworkName>,
+    /// Whether DHCP gives this card the gateway: true for all, unless one card claims it.
+    pub default_route: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Membership {
+    pub cluster: Arc<Cluster>,
+    pub role: Role,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Worker,
+}

@@ -33,14 +33,16 @@ impl CommandExt for Command {
     }
 }
 
+pub(crate) fn is_on_path(program: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).any(|directory| directory.join(program).is_file())
+}
+
 pub(crate) fn cannot_start(command: &Command) -> String {
     format!("cannot start {command:?}; scripts/setup.sh installs the lab's tools")
 }
 
 pub(crate) fn last_lines(text: &str, count: usize) -> String {
-    let lines: Vec<_> = text
-        .lines()
-        .filter(|line| !line.trim().is_empty())
-        .collect();
+    let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
     lines[lines.len().saturating_sub(count)..].join("\n")
 }

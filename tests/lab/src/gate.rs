@@ -4,10 +4,7 @@ use std::io::Write;
 
 /// Whether lab tests are to run. If not, says so on the terminal.
 pub fn enabled() -> bool {
-    is_open(
-        "MUSTER_LAB",
-        "needs root and the lab's tools; run `make test`",
-    )
+    is_open("MUSTER_LAB", "needs root and the lab's tools; run `make test`")
 }
 
 /// Whether the slow stories are to run too. If not, says so on the terminal.
@@ -53,9 +50,7 @@ fn is_open(variable: &str, why_not: &str) -> bool {
     if !open {
         let thread = std::thread::current();
         let test = thread.name().unwrap_or("this test");
-        note(&format!(
-            "skipped: {test} {why_not}, which sets {variable}=1"
-        ));
+        note(&format!("skipped: {test} {why_not}, which sets {variable}=1"));
     }
     open
 }

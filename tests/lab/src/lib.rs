@@ -1,13 +1,35 @@
-//! A private lab of namespaces and virtual machines.
+//! A private lab of namespaces and virtual machines, for the demo and the end-to-end tests.
+//!
+//! A test that needs only a network starts from [`Namespace`]; one that boots a machine starts from
+//! [`Lab::run`]. Both need root, so both begin with [`skip_unless_enabled!`].
 
+pub mod artefacts;
+mod cache;
 mod command;
+mod control_plane;
+mod daemon;
+mod disk;
+mod files;
 mod gate;
+mod interrupt;
+mod lab;
 mod namespace;
 mod process;
+mod site;
+mod vm;
 mod wait;
 
+pub use artefacts::Guest;
 pub use command::CommandExt;
+pub use control_plane::ControlPlane;
+pub use daemon::Daemon;
+pub use disk::Disk;
+pub use files::sha256;
 pub use gate::{Skipped, enabled, full_enabled, note};
+pub use interrupt::{catch_interrupts, interrupted};
+pub use lab::{BRIDGE, Lab, SERVER_IP};
 pub use namespace::Namespace;
 pub use process::{Process, tethered};
+pub use site::{NODE, NODE_IP, NODE_MAC, Site};
+pub use vm::{Firmware, Hardware, Vm, has_kvm};
 pub use wait::{wait_for, wait_until};

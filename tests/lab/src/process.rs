@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
@@ -39,10 +39,7 @@ impl Process {
     pub fn spawn_logged(command: &mut Command, log: &Path) -> Result<Self> {
         let file = File::options().create(true).append(true).open(log);
         let file = file.with_context(|| format!("cannot open {}", log.display()))?;
-        command
-            .stdin(Stdio::null())
-            .stdout(file.try_clone()?)
-            .stderr(file);
+        command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
         let mut process = Self::spawn(command)?;
         process.log = Some(log.to_owned());
         Ok(process)
@@ -62,11 +59,9 @@ impl Process {
         match (self.exit_status()?, &self.log) {
             (None, _) => Ok(()),
             (Some(status), None) => bail!("process {} ended with {status}", self.id()),
-            (Some(status), Some(log)) => bail!(
-                "the process ended with {status}; {} ends:\n{}",
-                log.display(),
-                tail(log, 30)
-            ),
+            (Some(status), Some(log)) => {
+                bail!("the process ended with {status}; {} ends:\n{}", log.display(), tail(log, 30))
+            }
         }
     }
 
@@ -97,10 +92,29 @@ impl Drop for Process {
     }
 }
 
+/// Runs a command that takes minutes. Unlike `checked`, it gives way to an interrupt.
+pub(crate) fn run_long(command: &mut Command) -> Result<()> {
+    let log = tempfile::NamedTempFile::new()?;
+    let status = Process::spawn_logged(command, log.path())?.wait(Duration::from_secs(1800));
+    let said = || tail(log.path(), 40);
+    let status = status.with_context(|| format!("{command:?} did not finish\n{}", said()))?;
+    ensure!(status.success(), "{command:?} ended with {status}\n{}", said());
+    Ok(())
+}
+
 /// The last lines of a log, for failure messages.
 pub(crate) fn tail(log: &Path, lines: usize) -> String {
     match std::fs::read(log) {
-        Ok(bytes) => last_lines(&String::from_utf8_lossy(&bytes), lines),
+        Ok(bytes) => last_lines(&without_escapes(&String::from_utf8_lossy(&bytes)), lines),
         Err(error) => format!("cannot read {}: {error}", log.display()),
     }
+}
+
+/// Firmware clears the screen and moves the cursor, which would erase the failure message.
+fn without_escapes(text: &str) -> String {
+    let mut pieces = text.split('\x1b');
+    let first = pieces.next().unwrap_or_default();
+    let is_final = |character: char| character.is_ascii_alphabetic() || character == '\n';
+    let rest = pieces.map(|piece| piece.split_once(is_final).map_or("", |(_, after)| after));
+    std::iter::once(first).chain(rest).collect::<String>().replace('\r', "")
 }

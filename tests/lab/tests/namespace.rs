@@ -45,9 +45,7 @@ fn a_process_dies_with_its_parent_though_no_destructor_runs() -> Result<()> {
     let mut orphan = namespace.run(|| {
         let process = Process::spawn(namespace.command("sleep").arg("600"))?;
         let name = format!("/proc/{}/comm", process.id());
-        wait_until("sleep to start", TIMEOUT, || {
-            Ok(std::fs::read_to_string(&name)? == "sleep\n")
-        })?;
+        wait_until("sleep to start", TIMEOUT, || Ok(std::fs::read_to_string(&name)? == "sleep\n"))?;
         Ok(process)
     })?;
     assert!(!orphan.wait(TIMEOUT)?.success());

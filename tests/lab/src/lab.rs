@@ -1,0 +1,98 @@
+//! The stage for one story: a private network with muster, machines and a control plane on it.
+
+use std::fs::{self, File};
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use tempfile::TempDir;
+
+use crate::cache::Cache;
+use crate::process::tail;
+use crate::{ControlPlane, Daemon, Disk, Hardware, Namespace, Site, Vm, artefacts, files, interrupted, note};
+
+pub const BRIDGE: &str = "lab0";
+pub const SERVER_IP: Ipv4Addr = Ipv4Addr::new(192, 168, 25, 1);
+
+pub struct Lab {
+    namespace: Namespace,
+    directory: TempDir,
+    /// Emulated machines that compete for the CPU miss their deadlines, so stories take turns.
+    _turn: File,
+}
+
+impl Lab {
+    /// Waits for any other story to end, runs this one, and removes all that it made.
+    ///
+    /// If the story fails or panics, the ends of muster's log and of the serial consoles are shown.
+    pub fn run<T>(story: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let lab = Self {
+            _turn: Cache::open()?.lock("story")?,
+            namespace: Namespace::new()?,
+            directory: files::scratch_directory()?,
+        };
+        lab.namespace.add_bridge(BRIDGE, &format!("{SERVER_IP}/24"))?;
+        story(&lab).inspect_err(|_| lab.show_logs())
+    }
+
+    pub fn namespace(&self) -> &Namespace {
+        &self.namespace
+    }
+
+    /// A directory that goes with the lab. The ends of its `*.log` files are shown on failure.
+    pub fn directory(&self) -> &Path {
+        self.directory.path()
+    }
+
+    pub fn state_dir(&self) -> PathBuf {
+        self.directory().join("state")
+    }
+
+    /// Starts the muster `binary`, configured for `site` and supplied with its ramdisk.
+    pub fn muster(&self, binary: &Path, site: &Site) -> Result<Daemon> {
+        let (built, served) = (artefacts::ramdisk(binary)?, self.state_dir().join("ramdisk/x86_64"));
+        for name in ["vmlinuz", "initrd.img"] {
+            files::copy(&built.join(name), &served.join(name))?;
+        }
+        let (config, socket) = (self.directory().join("muster.toml"), self.directory().join("api.sock"));
+        files::write(&config, site.to_toml(&self.state_dir(), &socket)?)?;
+        Daemon::serve(&self.namespace, binary, &config)
+    }
+
+    pub fn control_plane(&self) -> Result<ControlPlane> {
+        ControlPlane::start(&self.namespace, SERVER_IP, self.directory())
+    }
+
+    /// `Guest::Base` fits in 512 MiB, and `Guest::Node` runs in 2048.
+    pub fn blank_disk(&self, serial: &str, mib: u64) -> Result<Disk> {
+        Disk::blank(self.directory(), serial, mib)
+    }
+
+    pub fn power_on(&self, hardware: &Hardware) -> Result<Vm> {
+        Vm::start(&self.namespace, BRIDGE, self.directory(), hardware)
+    }
+
+    fn show_logs(&self) {
+        if interrupted() {
+            return;
+        }
+        let entries = fs::read_dir(self.directory()).into_iter().flatten().flatten();
+        let mut logs: Vec<_> = entries.map(|entry| entry.path()).collect();
+        logs.retain(|path| path.extension().is_some_and(|extension| extension == "log"));
+        logs.sort();
+        for log in logs {
+            let end = tail(&log, 60);
+            if !end.is_empty() {
+                note(&format!("\n──── the end of {} ────\n{end}", log.display()));
+            }
+        }
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.show_logs();
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The configuration that muster gets in the lab: one network, one profile, one machine.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::lab::{BRIDGE, SERVER_IP};
+use crate::{ControlPlane, Guest, artefacts};
+
+pub const NODE: &str = "node1";
+pub const NODE_MAC: &str = "52:54:00:12:34:56";
+pub const NODE_IP: &str = "192.168.25.11";
+
+pub struct Site {
+    guest: Guest,
+    kubeconfig: Option<PathBuf>,
+    profile_lines: Vec<String>,
+    machine_lines: Vec<String>,
+    tables: Vec<String>,
+}
+
+impl Site {
+    /// [`NODE`] is to get `guest`, through the profile `node`.
+    pub fn new(guest: Guest) -> Self {
+        Self { guest, kubeconfig: None, profile_lines: Vec::new(), machine_lines: Vec::new(), tables: Vec::new() }
+    }
+
+    /// Makes the machine a worker of the cluster `demo`.
+    pub fn joining(mut self, control_plane: &ControlPlane) -> Self {
+        self.kubeconfig = Some(control_plane.kubeconfig());
+        self.machine(r#"cluster = "demo""#).machine(r#"role = "worker""#)
+    }
+
+    /// Adds a line to `[profile.node]`.
+    pub fn profile(mut self, line: &str) -> Self {
+        self.profile_lines.push(line.to_owned());
+        self
+    }
+
+    /// Adds a line to `[machine.node1]`.
+    pub fn machine(mut self, line: &str) -> Self {
+        self.machine_lines.push(line.to_owned());
+        self
+    }
+
+    /// Adds a whole table, such as another machine.
+    pub fn table(mut self, table: &str) -> Self {
+        self.tables.push(table.to_owned());
+        self
+    }
+
+    pub(crate) fn to_toml(&self, state_dir: &Path, socket: &Path) -> Result<String> {
+        let (ipxe, image, name) = (artefacts::ipxe()?, self.guest.image()?, self.guest.name());
+        let (disk_image, sha256) = (image.path, image.sha256);
+        let cluster = self.kubeconfig.as_ref().map_or_else(String::new, |kubeconfig| {
+            format!("[cluster.demo]\nkind = \"kubeadm\"\nkubeconfig = {kubeconfig:?}\n")
+        });
+        let [profile, machine, tables] =
+            [&self.profile_lines, &self.machine_lines, &self.tables].map(|lines| lines.join("\n"));
+        Ok(format!(
+            r#"[server]
+domain = "lab.example.com"
+state_dir = {state_dir:?}
+socket = {socket:?}
+ipxe_dirs = [{ipxe:?}]
+
+[network.lab]
+interface = "{BRIDGE}"
+dhcp = "server"
+range = "192.168.25.100-192.168.25.199"
+gateway = "{SERVER_IP}"
+
+[image.{name}]
+disk_image = {disk_image:?}
+sha256 = "{sha256}"
+
+[profile.node]
+installer = "disk-image"
+image = "{name}"
+kernel_args = ["console=ttyS0"]
+{profile}
+
+{cluster}
+[machine.{NODE}]
+mac = "{NODE_MAC}"
+ip = "{NODE_IP}"
+profile = "node"
+{machine}
+
+{tables}
+"#
+        ))
+    }
+}

@@ -1,0 +1,99 @@
+//! QEMU's command line.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use super::{Firmware, Hardware};
+use crate::{Namespace, files};
+
+/// UEFI code and variables, where Debian and Fedora keep them.
+const OVMF: [(&str, &str); 2] = [
+    ("/usr/share/OVMF/OVMF_CODE_4M.fd", "/usr/share/OVMF/OVMF_VARS_4M.fd"),
+    ("/usr/share/edk2/ovmf/OVMF_CODE.fd", "/usr/share/edk2/ovmf/OVMF_VARS.fd"),
+];
+
+/// x86-64-v2, which Red Hat's kernels need, and no more: emulated AVX is slower than none.
+const EMULATED_CPU: &str = "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt";
+
+pub(super) struct Paths {
+    pub(super) serial_log: PathBuf,
+    pub(super) qemu_log: PathBuf,
+    pub(super) monitor: PathBuf,
+    uefi_variables: PathBuf,
+}
+
+impl Paths {
+    pub(super) fn new(directory: &Path, mac: &str) -> Self {
+        let path = |suffix| directory.join(format!("vm-{}-{suffix}", mac.replace(':', "")));
+        Self {
+            serial_log: path("serial.log"),
+            qemu_log: path("qemu.log"),
+            monitor: path("monitor"),
+            uefi_variables: path("variables"),
+        }
+    }
+}
+
+/// Whether guests run at native speed.
+///
+/// Some sandboxes have a `/dev/kvm` that opens although the CPU cannot run a guest.
+pub fn has_kvm() -> bool {
+    let cpus = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    cpus.split_whitespace().any(|flag| flag == "vmx" || flag == "svm")
+        && File::options().read(true).write(true).open("/dev/kvm").is_ok()
+}
+
+pub(super) fn command(namespace: &Namespace, tap: &str, hardware: &Hardware, paths: &Paths) -> Result<Command> {
+    let mut qemu = namespace.command("qemu-system-x86_64");
+    qemu.args(["-nodefaults", "-no-user-config", "-display", "none", "-machine", "q35"]);
+    let mut option = |name: &str, value: &str| {
+        qemu.args([name, value]);
+    };
+    let (accelerator, cpu) = if has_kvm() { ("kvm", "host") } else { ("tcg", EMULATED_CPU) };
+    option("-accel", accelerator);
+    option("-cpu", cpu);
+    option("-smp", &hardware.cpus.to_string());
+    option("-m", &hardware.memory_mib.to_string());
+    option("-device", "virtio-rng-pci");
+    option("-serial", &format!("file:{}", paths.serial_log.display()));
+    option("-qmp", &format!("unix:{},server=on,wait=off", paths.monitor.display()));
+
+    let mut card = format!("virtio-net-pci,netdev=lab,mac={},bootindex=1", hardware.mac);
+    match hardware.firmware {
+        // Sends the screen, and so iPXE's messages, to the serial port.
+        Firmware::Bios => option("-machine", "graphics=off"),
+        Firmware::Uefi => {
+            let code = prepare_uefi(&paths.uefi_variables)?;
+            let variables = paths.uefi_variables.display();
+            option("-drive", &format!("if=pflash,format=raw,readonly=on,file={code}"));
+            option("-drive", &format!("if=pflash,format=raw,file={variables}"));
+            // Nothing in the lab answers it, and its timeout would delay the disk.
+            option("-fw_cfg", "name=opt/org.tianocore/IPv6PXESupport,string=n");
+            // Without the card's iPXE ROM, the firmware's own PXE stack runs.
+            card.push_str(",romfile=");
+        }
+    }
+    option("-netdev", &format!("tap,id=lab,ifname={tap},script=no,downscript=no"));
+    option("-device", &card);
+
+    for (disk, order) in hardware.disks.iter().zip(2..) {
+        let (id, file, serial) = (format!("disk{order}"), disk.path.display(), &disk.serial);
+        // The disk need not survive a crash of the host, so flushes can be ignored.
+        option("-drive", &format!("if=none,id={id},format=raw,cache=unsafe,file={file}"));
+        option("-device", &format!("virtio-blk-pci,drive={id},serial={serial},bootindex={order}"));
+    }
+    Ok(qemu)
+}
+
+/// Gives the machine its own variables, which last across power cycles, and returns the code's path.
+fn prepare_uefi(variables: &Path) -> Result<&'static str> {
+    let found = OVMF.into_iter().find(|(code, _)| Path::new(code).exists());
+    let (code, template) = found.context("found no UEFI firmware; scripts/setup.sh installs it")?;
+    if !variables.exists() {
+        files::copy(Path::new(template), variables)?;
+    }
+    Ok(code)
+}

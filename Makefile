@@ -1,0 +1,45 @@
+# Everything is built as the calling user, in the dev profile, so that the demo and the tests share one build.
+# Only the lab's programs run as root.
+
+BIN := $(or $(CARGO_TARGET_DIR),target)/debug
+# Cargo would look for a job server that make does not pass on.
+RUN_CARGO := MAKEFLAGS= MFLAGS= cargo
+CARGO_TEST := $(RUN_CARGO) test --workspace --no-fail-fast \
+	--config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/run-test.sh"]'
+# Making the guest images and compiling take minutes each, and neither needs the other.
+TOGETHER := $(MAKE) --no-print-directory -j2
+
+.PHONY: demo test test-full lint setup artefacts preparer programs test-programs
+
+demo: setup
+	$(TOGETHER) artefacts programs
+	scripts/as-root.sh $(BIN)/muster-demo $(BIN)/muster
+
+test: setup
+	$(TOGETHER) artefacts test-programs
+	MUSTER_LAB=1 $(CARGO_TEST) -- --skip full::
+
+test-full: setup
+	$(TOGETHER) artefacts test-programs
+	MUSTER_LAB=1 MUSTER_LAB_FULL=1 $(CARGO_TEST)
+
+lint: setup
+	$(RUN_CARGO) fmt --all --check
+	$(RUN_CARGO) clippy --workspace --all-targets -- -D warnings
+	scripts/shellcheck.sh
+
+setup:
+	scripts/setup.sh
+
+artefacts: preparer
+	scripts/as-root.sh $(BIN)/muster-lab-prepare
+
+# Built first and alone, because cargo runs one build at a time.
+preparer:
+	$(RUN_CARGO) build --package muster-lab --bin muster-lab-prepare
+
+programs: preparer
+	$(RUN_CARGO) build --workspace
+
+test-programs: preparer
+	$(CARGO_TEST) --no-run

@@ -2,6 +2,8 @@
 
 pub mod config;
 pub mod dhcp;
+pub mod listeners;
+pub mod loaders;
 pub mod net;
 pub mod store;
 pub mod tftp;

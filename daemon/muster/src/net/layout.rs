@@ -1,0 +1,186 @@
+//! Lays the configured networks over the interfaces that exist.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::Ipv4Addr,
+};
+
+use ipnet::Ipv4Net;
+use muster_core::{
+    dhcp::is_host_address,
+    name::{MachineName, NetworkName},
+};
+
+use super::Link;
+use crate::config::{Config, DhcpMode, Network, Nic};
+
+/// One of our addresses on a configured network.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Endpoint {
+    pub network: NetworkName,
+    pub interface: String,
+    pub address: Ipv4Addr,
+    pub subnet: Ipv4Net,
+    pub mtu: u32,
+    /// Tells an interface from an earlier one of the same name.
+    pub index: u32,
+    pub is_loopback: bool,
+}
+
+/// Why a network has to wait.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Absence {
+    #[error("network {network} waits for its interface {interface}, which does not exist")]
+    Interface { network: NetworkName, interface: String },
+    #[error("network {network} waits for {interface} to have an IPv4 address")]
+    Address { network: NetworkName, interface: String },
+    #[error("network {network} waits for {interface} to have an address in {subnet}")]
+    AddressInSubnet { network: NetworkName, interface: String, subnet: Ipv4Net },
+}
+
+/// Where the configuration contradicts the interfaces.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Mismatch {
+    #[error(
+        "the range {first}-{last} of network {network} is outside {subnet}, the subnet of {interface}; \
+         move the range into it, or change the interface's address"
+    )]
+    Range { network: NetworkName, interface: String, first: Ipv4Addr, last: Ipv4Addr, subnet: Ipv4Net },
+    #[error("networks {network} and {other} both cover {subnet}; give each a subnet of its own")]
+    Overlap { network: NetworkName, other: NetworkName, subnet: Ipv4Net },
+    #[error(
+        "the address {ip} of machine {machine} is outside {subnets}; \
+         give it an address there, or change the interface's address"
+    )]
+    Reservation { machine: MachineName, ip: Ipv4Addr, subnets: String },
+    #[error(
+        "the address {ip} of machine {machine} is this computer's, the gateway's, or the first or last of its \
+         subnet; give it another"
+    )]
+    Taken { machine: MachineName, ip: Ipv4Addr },
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Layout {
+    /// A network's first endpoint is the one that its clients are told about.
+    pub endpoints: Vec<Endpoint>,
+    /// Of the networks that can be served, relayed ones too.
+    pub subnets: BTreeMap<NetworkName, Ipv4Net>,
+    pub own_addresses: BTreeSet<Ipv4Addr>,
+    pub absences: Vec<Absence>,
+    pub mismatches: Vec<Mismatch>,
+}
+
+impl Layout {
+    pub fn new(config: &Config, links: &[Link]) -> Self {
+        let own_addresses = links.iter().flat_map(|link| &link.addresses).map(Ipv4Net::addr).collect();
+        let mut layout = Self { own_addresses, ..Self::default() };
+        for network in config.networks.values() {
+            let placed = match (&network.interface, network.subnet) {
+                (Some(interface), _) => match locate(network, interface, links) {
+                    Ok((link, address)) => layout.attach(network, link, address),
+                    Err(absence) => {
+                        layout.absences.push(absence);
+                        continue;
+                    }
+                },
+                (None, Some(subnet)) => layout.claim(network, subnet),
+                (None, None) => continue,
+            };
+            layout.mismatches.extend(placed.err());
+        }
+        for machine in config.machines.values() {
+            for nic in &machine.nics {
+                layout.mismatches.extend(layout.check_reservation(config, &machine.name, nic));
+            }
+        }
+        layout
+    }
+
+    fn attach(&mut self, network: &Network, link: &Link, address: Ipv4Net) -> Result<(), Mismatch> {
+        // A lone /32 says nothing about the wire.
+        let real = network.subnet.filter(|_| address.prefix_len() == 32).unwrap_or(address).trunc();
+        if let Some(range) = network.range.as_ref().filter(|_| network.dhcp == DhcpMode::Server)
+            && !(real.contains(range.start()) && real.contains(range.end()))
+        {
+            return Err(Mismatch::Range {
+                network: network.name.clone(),
+                interface: link.name.clone(),
+                first: *range.start(),
+                last: *range.end(),
+                subnet: real,
+            });
+        }
+        let subnet = network.subnet.unwrap_or(real);
+        self.claim(network, subnet)?;
+        let mut seen = BTreeSet::new();
+        let addresses =
+            link.addresses.iter().map(Ipv4Net::addr).filter(|own| subnet.contains(own) && seen.insert(*own));
+        self.endpoints.extend(addresses.map(|address| Endpoint {
+            network: network.name.clone(),
+            interface: link.name.clone(),
+            address,
+            subnet,
+            mtu: link.mtu,
+            index: link.index,
+            is_loopback: link.is_loopback,
+        }));
+        Ok(())
+    }
+
+    fn claim(&mut self, network: &Network, subnet: Ipv4Net) -> Result<(), Mismatch> {
+        if let Some((other, _)) =
+            self.subnets.iter().find(|(_, other)| other.contains(&subnet) || subnet.contains(*other))
+        {
+            return Err(Mismatch::Overlap { network: network.name.clone(), other: other.clone(), subnet });
+        }
+        self.subnets.insert(network.name.clone(), subnet);
+        Ok(())
+    }
+
+    fn check_reservation(&self, config: &Config, machine: &MachineName, nic: &Nic) -> Option<Mismatch> {
+        let ip = nic.ip?;
+        let candidates = config.networks.values().filter(|it| nic.network.as_ref().is_none_or(|name| *name == it.name));
+        let mut missed = Vec::new();
+        for network in candidates {
+            // It may belong to a network that is yet to appear, or to somebody else's DHCP server.
+            let subnet = *self.subnets.get(&network.name).filter(|_| network.dhcp == DhcpMode::Server)?;
+            if subnet.contains(&ip) {
+                let is_taken =
+                    self.own_addresses.contains(&ip) || network.gateway == Some(ip) || !is_host_address(subnet, ip);
+                return is_taken.then(|| Mismatch::Taken { machine: machine.clone(), ip });
+            }
+            missed.push(format!("{subnet} (network {})", network.name));
+        }
+        (!missed.is_empty()).then(|| Mismatch::Reservation {
+            machine: machine.clone(),
+            ip,
+            subnets: missed.join(" and "),
+        })
+    }
+}
+
+/// The interface, and the one of its addresses that the network is about.
+fn locate<'a>(network: &Network, interface: &str, links: &'a [Link]) -> Result<(&'a Link, Ipv4Net), Absence> {
+    let (name, interface) = (network.name.clone(), interface.to_owned());
+    let Some(link) = links.iter().find(|link| link.name == interface) else {
+        return Err(Absence::Interface { network: name, interface });
+    };
+    let mut addresses = link.addresses.iter().copied();
+    let address = match network.subnet {
+        Some(subnet) => addresses.find(|own| subnet.contains(&own.addr())).ok_or(Absence::AddressInSubnet {
+            network: name,
+            interface,
+            subnet,
+        }),
+        None => {
+            let hint = network.range.as_ref().map(|range| *range.start()).or(network.gateway);
+            let hinted = addresses.clone().find(|own| hint.is_some_and(|hint| own.contains(&hint)));
+            // A link-local address is what an interface has while it waits for its real one.
+            hinted
+                .or_else(|| addresses.find(|own| !own.addr().is_link_local()))
+                .ok_or(Absence::Address { network: name, interface })
+        }
+    };
+    Ok((link, address?))
+}

@@ -1,0 +1,95 @@
+//! Interfaces and their IPv4 addresses, from rtnetlink.
+
+use std::{io, net::IpAddr};
+
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream::BoxStream};
+use ipnet::Ipv4Net;
+use rtnetlink::{
+    Handle, MulticastGroup,
+    packet_route::{
+        address::{AddressAttribute, AddressMessage},
+        link::{LinkAttribute, LinkFlags, LinkMessage},
+    },
+};
+use tokio::task::JoinSet;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Link {
+    pub index: u32,
+    pub name: String,
+    pub mtu: u32,
+    pub is_loopback: bool,
+    /// Each with its prefix length, the primary ones first.
+    pub addresses: Vec<Ipv4Net>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum LinkError {
+    #[error("cannot open a netlink socket; a sandbox round muster must allow AF_NETLINK")]
+    Open(#[source] io::Error),
+    #[error("cannot list the network interfaces")]
+    List(#[source] Box<rtnetlink::Error>),
+}
+
+pub struct LinkWatcher {
+    handle: Handle,
+    changes: BoxStream<'static, ()>,
+    /// Dropping it closes the sockets.
+    _connections: JoinSet<()>,
+}
+
+impl LinkWatcher {
+    pub fn open() -> Result<Self, LinkError> {
+        // Two sockets, so that a burst of notices cannot crowd out the answer to a query.
+        let (queries, handle, _) = rtnetlink::new_connection().map_err(LinkError::Open)?;
+        let (notices, _, changes) =
+            rtnetlink::new_multicast_connection(&[MulticastGroup::Link, MulticastGroup::Ipv4Ifaddr])
+                .map_err(LinkError::Open)?;
+        let mut connections = JoinSet::new();
+        connections.spawn(queries);
+        connections.spawn(notices);
+        let changes = changes.map(drop).chain(futures_util::stream::pending()).boxed();
+        Ok(Self { handle, changes, _connections: connections })
+    }
+
+    /// Waits until something may have changed. Notices can be lost, so their content is not used.
+    pub async fn changed(&mut self) {
+        self.changes.next().await;
+        while self.changes.next().now_or_never().is_some() {}
+    }
+
+    pub async fn links(&mut self) -> Result<Vec<Link>, LinkError> {
+        let failed = |error| LinkError::List(Box::new(error));
+        let links = self.handle.link().get().execute().map_ok(read_link);
+        let mut links: Vec<Link> = links.try_collect().await.map_err(failed)?;
+        let addresses: Vec<_> = self.handle.address().get().execute().try_collect().await.map_err(failed)?;
+        for message in addresses {
+            if let Some(link) = links.iter_mut().find(|link| link.index == message.header.index) {
+                link.addresses.extend(read_address(&message));
+            }
+        }
+        Ok(links)
+    }
+}
+
+fn read_link(message: LinkMessage) -> Link {
+    let is_loopback = message.header.flags.contains(LinkFlags::Loopback);
+    let mut link =
+        Link { index: message.header.index, name: String::new(), mtu: 1500, is_loopback, addresses: Vec::new() };
+    for attribute in message.attributes {
+        match attribute {
+            LinkAttribute::IfName(name) => link.name = name,
+            LinkAttribute::Mtu(mtu) => link.mtu = mtu,
+            _ => {}
+        }
+    }
+    link
+}
+
+fn read_address(message: &AddressMessage) -> Option<Ipv4Net> {
+    // On a point-to-point link, `Address` is the far end.
+    message.attributes.iter().find_map(|attribute| match attribute {
+        AddressAttribute::Local(IpAddr::V4(address)) => Ipv4Net::new(*address, message.header.prefix_len).ok(),
+        _ => None,
+    })
+}

@@ -1,0 +1,61 @@
+//! Listening sockets, each tied to one interface.
+
+use std::{
+    io,
+    net::{Ipv4Addr, SocketAddrV4, UdpSocket},
+    os::fd::{AsRawFd, OwnedFd},
+};
+
+use nix::sys::socket::{
+    AddressFamily, Backlog, SockFlag, SockType, SockaddrIn, bind, listen, setsockopt, socket, sockopt,
+};
+use tokio::net::TcpListener;
+
+use super::Endpoint;
+
+/// Holds a roomful of machines that all ask at once.
+const DHCP_RECEIVE_BUFFER: usize = 2 << 20;
+
+/// async-tftp reads every waiting request before it answers a batch of them. This keeps a flood
+/// waiting in the kernel, which drops it, rather than in our memory.
+const TFTP_RECEIVE_BUFFER: usize = 64 << 10;
+
+/// Without `SO_REUSEADDR`, so that another DHCP server on the interface is noticed.
+pub fn dhcp(endpoint: &Endpoint, port: u16) -> io::Result<tokio::net::UdpSocket> {
+    let socket = open(SockType::Datagram)?;
+    setsockopt(&socket, sockopt::BindToDevice, &endpoint.interface.clone().into())?;
+    setsockopt(&socket, sockopt::Broadcast, &true)?;
+    setsockopt(&socket, sockopt::Ipv4PacketInfo, &true)?;
+    setsockopt(&socket, sockopt::RcvBuf, &DHCP_RECEIVE_BUFFER)?;
+    // Only the wildcard address hears broadcasts.
+    bind(socket.as_raw_fd(), &SockaddrIn::from(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, port)))?;
+    tokio::net::UdpSocket::from_std(socket.into())
+}
+
+pub fn tftp(endpoint: &Endpoint, port: u16) -> io::Result<UdpSocket> {
+    let socket = open(SockType::Datagram)?;
+    setsockopt(&socket, sockopt::RcvBuf, &TFTP_RECEIVE_BUFFER)?;
+    bind_to(&socket, endpoint, port)?;
+    Ok(socket.into())
+}
+
+pub fn http(endpoint: &Endpoint, port: u16) -> io::Result<TcpListener> {
+    let socket = open(SockType::Stream)?;
+    // A restart must not wait for the old connections to time out.
+    setsockopt(&socket, sockopt::ReuseAddr, &true)?;
+    bind_to(&socket, endpoint, port)?;
+    listen(&socket, Backlog::MAXCONN)?;
+    TcpListener::from_std(socket.into())
+}
+
+fn open(kind: SockType) -> nix::Result<OwnedFd> {
+    socket(AddressFamily::Inet, kind, SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK, None)
+}
+
+fn bind_to(socket: &OwnedFd, endpoint: &Endpoint, port: u16) -> nix::Result<()> {
+    // Linux would otherwise take packets for this address from any interface.
+    if !endpoint.is_loopback {
+        setsockopt(socket, sockopt::BindToDevice, &endpoint.interface.clone().into())?;
+    }
+    bind(socket.as_raw_fd(), &SockaddrIn::from(SocketAddrV4::new(endpoint.address, port)))
+}

@@ -1,5 +1,88 @@
 //! The configuration: TOML files, read and validated into types that cannot be wrong.
+//!
+//! Files are parsed, their declarations gathered by name, and each kind is read by the module of
+//! that name. A reader asks for all of its keys before it gives up, so one run shows every mistake.
 
+mod addresses;
+mod catalog;
+mod cluster;
+mod declarations;
+mod encoding;
+mod file;
+mod image;
+mod kernel_args;
+mod machine;
 mod model;
+mod network;
+mod problem;
+mod profile;
+mod redact;
+mod server;
+mod spelling;
+mod ssh_keys;
+mod syntax;
+mod table;
+mod unsupported;
+mod value;
+
+use std::path::Path;
 
 pub use model::*;
+pub use problem::Problems;
+
+use declarations::Declarations;
+use problem::Report;
+use syntax::Document;
+
+/// Reads the file at `path`, the `conf.d` beside it, and the machines in the state folder.
+pub fn load(path: &Path) -> Result<Config, Problems> {
+    let report = Report::default();
+    let files = file::main_and_conf_d(path, &report);
+    let documents: Vec<_> = files.iter().map(|file| Document::parse(file, &report)).collect();
+    let mut declared = Declarations::gather(&documents, &report);
+    let state_dir = server::state_dir(&declared.server);
+    let server = server::read(&declared.server, &state_dir);
+
+    let added_files = state_dir.map(|folder| file::machines_d(&folder, &report)).unwrap_or_default();
+    let added: Vec<_> = added_files.iter().map(|file| Document::parse(file, &report)).collect();
+    declared.add_machines(&added, &report);
+
+    let key_files = ssh_keys::KeyFiles::default();
+    let mut addresses = addresses::Addresses::default();
+    let networks = declared.catalog("network", |name, value| network::read(name, value, &mut addresses));
+    let images = declared.catalog("image", image::read);
+    let clusters = declared.catalog("cluster", |name, value| cluster::read(name, value, &networks));
+    let resources = profile::Resources { images: &images, key_files: &key_files };
+    let profiles = declared.catalog("profile", |name, value| profile::read(name, value, resources));
+    let known = machine::Known { networks: &networks, profiles: &profiles, clusters: &clusters, resources };
+    let machines = declared.catalog("machine", |name, value| machine::read(name, value, known, &mut addresses));
+
+    let machines = machines.into_valid();
+    let machines_by_mac =
+        machines.values().flat_map(|machine| machine.nics.iter().map(|nic| (nic.mac, machine.clone()))).collect();
+    report.conclude(server.map(|server| Config {
+        server,
+        networks: networks.into_valid(),
+        images: images.into_valid(),
+        clusters: clusters.into_valid(),
+        machines,
+        machines_by_mac,
+    }))
+}
+
+/// Reads only `[server]`, so that a client finds the socket while the rest is being edited.
+/// Without a file at `path`, the defaults apply.
+pub fn locate(path: &Path) -> Result<Server, Problems> {
+    if matches!(path.try_exists(), Ok(false)) {
+        return Ok(Server::default());
+    }
+    let (report, elsewhere) = (Report::default(), Report::default());
+    let mut files = Vec::from_iter(file::main(path, &report));
+    files.extend(file::conf_d(path, &elsewhere));
+    let documents: Vec<_> = files
+        .iter()
+        .map(|file| Document::parse_with(file, |kind| if kind == Some("server") { &report } else { &elsewhere }))
+        .collect();
+    let keys = server::Keys::gather(&documents, &report);
+    report.conclude(server::read(&keys, &server::state_dir(&keys)))
+}

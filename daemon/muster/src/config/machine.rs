@@ -1,0 +1,154 @@
+//! `[machine.NAME]`.
+
+use std::{net::Ipv4Addr, sync::Arc};
+
+use muster_core::name::{ClusterName, MachineName, NetworkName, ProfileName};
+
+use super::{
+    Cluster, Machine, Membership, Network, Nic, Profile, Role,
+    addresses::{self, Addresses},
+    catalog::Catalog,
+    problem::Checked,
+    profile::{self, Resources},
+    table::{Shape, Table},
+    value::Value,
+};
+
+const SHAPE: Shape = Shape {
+    kind: "machine",
+    example: "[machine.NAME]",
+    keys: &[&["mac", "ip", "nics", "profile", "cluster", "role"], profile::KEYS],
+};
+const NIC: Shape = Shape {
+    kind: "NIC",
+    example: "nics = [{ mac = \"…\", ip = \"…\" }]",
+    keys: &[&["mac", "ip", "network", "default_route"]],
+};
+
+/// What a machine's keys refer to.
+#[derive(Clone, Copy)]
+pub struct Known<'r> {
+    pub networks: &'r Catalog<NetworkName, Network>,
+    pub profiles: &'r Catalog<ProfileName, Profile>,
+    pub clusters: &'r Catalog<ClusterName, Cluster>,
+    pub resources: Resources<'r>,
+}
+
+pub fn read<'a>(
+    name: Checked<MachineName>,
+    value: Value<'a>,
+    known: Known,
+    addresses: &mut Addresses<'a>,
+) -> Checked<Machine> {
+    let table = Table::open(value, &SHAPE)?;
+    let nics = Cards { machine: value, networks: known.networks, addresses }.read(&table);
+    let named = table.optional("profile", |name| known.profiles.find(name));
+    let profile = profile::of_machine(named, value, &table, known.resources);
+    let membership = membership(&table, known);
+    if let (Ok(None), Some(cluster)) = (&profile, table.get("cluster")) {
+        let cause =
+            format!("machine `{}` has no profile, so it is never installed and cannot join a cluster", value.key);
+        return Err(cluster.refuse(cause, "give it a `profile`, or remove `cluster`"));
+    }
+    Ok(Machine { name: name?, nics: nics?, profile: profile?, membership: membership? })
+}
+
+fn membership(table: &Table, known: Known) -> Checked<Option<Membership>> {
+    let cluster = table.optional("cluster", |name| known.clusters.find(name));
+    let role = table.placed("role", |role| role.choice(&[("worker", Role::Worker)]));
+    match (cluster?, role?) {
+        (Some(cluster), role) => Ok(Some(Membership { cluster, role: role.map_or(Role::Worker, |(role, _)| role) })),
+        (None, Some((_, role))) => {
+            Err(role.refuse_key("`role` needs a `cluster`", "name the cluster, or remove `role`"))
+        }
+        (None, None) => Ok(None),
+    }
+}
+
+/// Reads the network cards of one machine.
+struct Cards<'a, 'r> {
+    machine: Value<'a>,
+    networks: &'r Catalog<NetworkName, Network>,
+    addresses: &'r mut Addresses<'a>,
+}
+
+impl<'a> Cards<'a, '_> {
+    fn read(&mut self, table: &Table<'a>) -> Checked<Vec<Nic>> {
+        let Some(list) = table.get("nics") else {
+            let owner = Value { place: self.machine.key_place, ..self.machine };
+            // A misspelt `nics` is why there is no `mac`.
+            table.optional("nics", Ok)?;
+            return Ok(vec![self.card(owner, table, Ok(None))?]);
+        };
+        if let Some(short) = table.get("mac").or(table.get("ip")) {
+            let cause = format!("`{}` is short for a list of `nics`, and this machine has both", short.key);
+            return Err(short.clash(list, "the list", cause, format!("move `{}` into the list", short.key)));
+        }
+        let cards = list.list(|item| {
+            let table = Table::open(item, &NIC)?;
+            let default_route = table.placed("default_route", Value::boolean);
+            let network = table.optional("network", |name| self.networks.find(name));
+            Ok((self.card(item, &table, network)?, default_route?))
+        })?;
+        if cards.is_empty() {
+            return Err(list.refuse("`nics` is empty", format!("list at least one card, as in {}", NIC.example)));
+        }
+        settle_default_route(cards)
+    }
+
+    fn card(&mut self, owner: Value, table: &Table<'a>, network: Checked<Option<Arc<Network>>>) -> Checked<Nic> {
+        let machine = self.machine.key;
+        let mac = table.optional("mac", |mac| self.addresses.claim_mac(machine, mac));
+        let ip = table.optional("ip", |ip| {
+            let address = self.addresses.reserve(machine, ip)?;
+            match network.clone()? {
+                Some(network) if network.subnet.is_some() => addresses::host_within(ip, address, network.subnet),
+                Some(_) => Ok(address),
+                None => self.on_some_network(ip, address),
+            }
+        });
+        let lacks_mac = || {
+            let subject = if table.kind() == "machine" { "machine" } else { "this card of machine" };
+            owner.refuse(format!("{subject} `{machine}` has no `mac`"), "add one, as in mac = \"52:54:00:12:34:56\"")
+        };
+        let mac = mac?.ok_or_else(lacks_mac)?;
+        Ok(Nic { mac, ip: ip?, network: network?.map(|network| network.name.clone()), default_route: true })
+    }
+
+    fn on_some_network(&self, value: Value, address: Ipv4Addr) -> Checked<Ipv4Addr> {
+        let Ok(networks) = self.networks.all() else { return Ok(address) };
+        let subnets = networks.map(|network| network.subnet);
+        if let Some(subnet) = subnets.clone().flatten().find(|subnet| subnet.contains(&address)) {
+            return addresses::host_within(value, address, Some(subnet));
+        }
+        // A subnet that is read from an interface may turn out to be any.
+        match subnets.collect::<Option<Vec<_>>>().as_deref() {
+            None | Some([]) => Ok(address),
+            Some([only]) => addresses::host_within(value, address, Some(*only)),
+            Some(subnets) => {
+                let subnets: Vec<String> = subnets.iter().map(ToString::to_string).collect();
+                let mend = format!("choose an address in {}", subnets.join(" or "));
+                Err(value.refuse(format!("{address} is outside the subnet of every network"), mend))
+            }
+        }
+    }
+}
+
+/// Every card gets the gateway, unless it declines or another card claims it.
+fn settle_default_route(cards: Vec<(Nic, Option<(bool, Value)>)>) -> Checked<Vec<Nic>> {
+    let mut claims = cards.iter().filter_map(|(_, wish)| wish.filter(|(wanted, _)| *wanted)).map(|(_, value)| value);
+    let claim = claims.next();
+    if let (Some(first), Some(second)) = (claim, claims.next()) {
+        return Err(second.clash(
+            first,
+            "first claimed here",
+            "two cards claim the default route",
+            "keep it on one card",
+        ));
+    }
+    let settle = |(nic, wish): (Nic, Option<(bool, Value)>)| Nic {
+        default_route: wish.map_or(claim.is_none(), |(wanted, _)| wanted),
+        ..nic
+    };
+    Ok(cards.into_iter().map(settle).collect())
+}

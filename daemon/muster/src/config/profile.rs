@@ -1,0 +1,189 @@
+//! `[profile.NAME]`, and the same keys where a machine overrides them.
+
+use std::{sync::Arc, time::Duration};
+
+use muster_core::{
+    disk::DiskHint,
+    lifecycle::Timeouts,
+    name::{ImageName, ProfileName},
+};
+
+use super::{
+    Image, ImageFiles, Installer, Profile,
+    catalog::Catalog,
+    kernel_args,
+    problem::{Checked, Reported, check_all},
+    ssh_keys::KeyFiles,
+    table::{Shape, Table},
+    value::Value,
+};
+
+pub const KEYS: &[&str] =
+    &["installer", "image", "ssh_keys", "kernel_args", "disk", "protected", "http_order_after", "timeouts"];
+/// These only hold an install back, so a machine that is never installed loses nothing by them.
+const KEYS_WITHOUT_INSTALLER: [&str; 2] = ["disk", "protected"];
+
+const SHAPE: Shape = Shape { kind: "profile", example: "[profile.NAME]", keys: &[KEYS] };
+const DISK: Shape =
+    Shape { kind: "disk", example: "a device path, or as { serial = \"…\" }", keys: &[&["serial", "wwn", "path"]] };
+const TIMEOUTS: Shape = Shape {
+    kind: "timeouts",
+    example: "{ boot = \"15m\", install = \"2h\" }",
+    keys: &[&["order", "boot", "silence", "install", "reboot", "join"]],
+};
+
+const INSTALLERS: &[(&str, Installer)] = &[("disk-image", Installer::DiskImage), ("custom", Installer::Custom)];
+const DEFAULT_HTTP_ORDER_AFTER: Duration = Duration::from_mins(2);
+
+/// What a profile's keys refer to.
+#[derive(Clone, Copy)]
+pub struct Resources<'r> {
+    pub images: &'r Catalog<ImageName, Image>,
+    pub key_files: &'r KeyFiles,
+}
+
+pub fn read(name: Checked<ProfileName>, value: Value, resources: Resources) -> Checked<Profile> {
+    let profile = apply(Ok(None), value, &Table::open(value, &SHAPE)?, resources)?;
+    Ok(Profile { name: Some(name?), ..profile })
+}
+
+/// The profile that a machine names, if any, with the machine's own keys laid over it.
+pub fn of_machine(
+    named: Checked<Option<Arc<Profile>>>,
+    machine: Value,
+    table: &Table,
+    resources: Resources,
+) -> Checked<Option<Arc<Profile>>> {
+    let mut overrides = KEYS.iter().filter(|key| !matches!(table.optional(key, Ok), Ok(None))).peekable();
+    if overrides.peek().is_none() {
+        return named;
+    }
+    if matches!(named, Ok(None)) && overrides.all(|key| KEYS_WITHOUT_INSTALLER.contains(key)) {
+        let (disk, protected) = (table.optional("disk", disk), table.optional("protected", Value::boolean));
+        return disk.and(protected).map(|_| None);
+    }
+    let base = named.as_ref().map(Option::as_deref).map_err(|reported| *reported);
+    apply(base, machine, table, resources).map(|profile| Some(Arc::new(profile)))
+}
+
+fn apply(base: Checked<Option<&Profile>>, owner: Value, table: &Table, resources: Resources) -> Checked<Profile> {
+    let base_timeouts = base.ok().flatten().map(|base| base.timeouts).unwrap_or_default();
+    let method = method(base, owner, table, resources);
+    let ssh_keys = table.optional("ssh_keys", |keys| resources.key_files.read(keys));
+    let kernel_args = table.optional("kernel_args", kernel_args::read);
+    let disk = table.optional("disk", disk);
+    let protected = table.optional("protected", Value::boolean);
+    let http_order_after = table.optional("http_order_after", http_order_after);
+    let timeouts = table.optional("timeouts", |value| timeouts(value, base_timeouts));
+
+    let (installer, image) = method?;
+    let base = base?.cloned().unwrap_or_else(|| defaults(installer, image.clone()));
+    Ok(Profile {
+        name: base.name,
+        installer,
+        image,
+        ssh_keys: ssh_keys?.unwrap_or(base.ssh_keys),
+        kernel_args: kernel_args?.unwrap_or(base.kernel_args),
+        disk: disk?.or(base.disk),
+        protected: protected?.unwrap_or(base.protected),
+        http_order_after: http_order_after?.unwrap_or(base.http_order_after),
+        timeouts: timeouts?.unwrap_or(base.timeouts),
+    })
+}
+
+fn defaults(installer: Installer, image: Arc<Image>) -> Profile {
+    Profile {
+        name: None,
+        installer,
+        image,
+        ssh_keys: Vec::new(),
+        kernel_args: Vec::new(),
+        disk: None,
+        protected: false,
+        http_order_after: Some(DEFAULT_HTTP_ORDER_AFTER),
+        timeouts: Timeouts::default(),
+    }
+}
+
+/// The installer, and an image that it can use.
+fn method(
+    base: Checked<Option<&Profile>>,
+    owner: Value,
+    table: &Table,
+    resources: Resources,
+) -> Checked<(Installer, Arc<Image>)> {
+    let installer = table.optional("installer", |name| name.choice(INSTALLERS));
+    let image = table.optional("image", |name| resources.images.find(name));
+    let lacks = |key: &str, mend: &str| {
+        let or_profile = if table.kind() == "machine" { ", or name a `profile`" } else { "" };
+        owner.refuse_key(format!("{} `{}` has no `{key}`", table.kind(), owner.key), format!("{mend}{or_profile}"))
+    };
+    let installer = installer?.or(base?.map(|base| base.installer));
+    let installer =
+        installer.ok_or_else(|| lacks("installer", "add installer = \"disk-image\" or \"custom\" with an `image`"))?;
+    let image = image?.or(base?.map(|base| base.image.clone()));
+    let image = image.ok_or_else(|| lacks("image", "add image = \"NAME\" for one of the [image.NAME] tables"))?;
+
+    let (word, needs, other) = match (installer, &image.files) {
+        (Installer::DiskImage, ImageFiles::Kernel { .. }) => ("disk-image", "disk_image", "custom"),
+        (Installer::Custom, ImageFiles::Disk { .. }) => ("custom", "kernel", "disk-image"),
+        _ => return Ok((installer, image)),
+    };
+    Err(table.get("image").or(table.get("installer")).unwrap_or(owner).refuse(
+        format!("the installer \"{word}\" needs an image with `{needs}`, and `{}` has none", image.name),
+        format!("choose another image, or installer = \"{other}\""),
+    ))
+}
+
+fn disk(value: Value) -> Checked<DiskHint> {
+    if value.node.is_str() {
+        return device(value);
+    }
+    let table = Table::open(value, &DISK)?;
+    let hints = check_all([
+        table.optional("serial", |serial| serial.line().map(DiskHint::Serial)),
+        table.optional("wwn", |wwn| wwn.line().map(DiskHint::Wwn)),
+        table.optional("path", device),
+    ])?;
+    let mut hints = hints.into_iter().flatten();
+    match (hints.next(), hints.next()) {
+        (Some(hint), None) => Ok(hint),
+        (None, _) if table.has_refused_a_key() => Err(Reported),
+        _ => {
+            Err(value.refuse("`disk` must name its disk in exactly one way", "give one of `serial`, `wwn` and `path`"))
+        }
+    }
+}
+
+fn device(value: Value) -> Checked<DiskHint> {
+    let path = value.line()?;
+    if path.strip_prefix("/dev/").is_none_or(str::is_empty) {
+        let mend = "give a path under /dev/, such as \"/dev/sda\", or write disk = { serial = \"…\" }";
+        return Err(value.refuse(format!("{path:?} is not the path of a device"), mend));
+    }
+    Ok(DiskHint::Path(path))
+}
+
+fn http_order_after(value: Value) -> Checked<Option<Duration>> {
+    match value.node.as_bool() {
+        Some(false) => Ok(None),
+        Some(true) => {
+            Err(value.refuse("`http_order_after` cannot be true", "give a wait such as \"2m\", or false for never"))
+        }
+        None => value.duration(Duration::ZERO).map(Some),
+    }
+}
+
+fn timeouts(value: Value, base: Timeouts) -> Checked<Timeouts> {
+    let table = Table::open(value, &TIMEOUTS)?;
+    let [order, boot, silence, install, reboot, join] = ["order", "boot", "silence", "install", "reboot", "join"]
+        .map(|key| table.optional(key, |limit| limit.duration(Duration::from_secs(1))));
+    Ok(Timeouts {
+        order: order?.unwrap_or(base.order),
+        boot: boot?.unwrap_or(base.boot),
+        silence: silence?.unwrap_or(base.silence),
+        install: install?.unwrap_or(base.install),
+        reboot: reboot?.unwrap_or(base.reboot),
+        join: join?.unwrap_or(base.join),
+    })
+}

@@ -1,0 +1,103 @@
+//! `[server]`, whose keys may be spread over several files.
+
+use std::path::PathBuf;
+
+use muster_core::name::Domain;
+
+use super::{
+    Server,
+    problem::{Checked, Problem, Report, Reported},
+    syntax::Document,
+    table::{Shape, Table},
+    value::Value,
+};
+
+const KEYS: &[&str] = &["domain", "state_dir", "socket", "http_port", "ipxe_dirs"];
+const SHAPE: Shape = Shape { kind: "server", example: "[server]", keys: &[KEYS] };
+
+/// Linux's `sun_path`, less the closing zero.
+const LONGEST_SOCKET_PATH: usize = 107;
+
+impl Default for Server {
+    fn default() -> Self {
+        Self {
+            domain: None,
+            state_dir: "/var/lib/muster".into(),
+            socket: "/run/muster/api.sock".into(),
+            http_port: 8888,
+            ipxe_dirs: Vec::new(),
+        }
+    }
+}
+
+pub struct Keys<'a> {
+    table: Table<'a>,
+    /// Whether some `[server]` could not be read, so that an absent key may not mean its default.
+    is_partial: bool,
+}
+
+impl<'a> Keys<'a> {
+    pub fn gather(documents: &'a [Document<'a>], report: &'a Report) -> Self {
+        let mut is_partial = report.lacks_a_file();
+        let mut values: Vec<Value> = Vec::new();
+        for document in documents {
+            is_partial |= document.lost.first().is_some_and(|(kind, _)| kind == "server");
+            let table = Value::all_in(&document.root, document.file, report).into_iter().find(|it| it.key == "server");
+            let entries = table.map_or(Ok(Vec::new()), |table| table.entries(SHAPE.example));
+            is_partial |= entries.is_err();
+            for value in entries.unwrap_or_default() {
+                match values.iter().find(|first| first.key == value.key) {
+                    Some(first) => {
+                        let problem = Problem::new(format!("`{}` is set twice", value.key), "remove one of them");
+                        report.add(problem.at(value.key_place).and(first.key_place, "first set here"));
+                    }
+                    None => values.push(value),
+                }
+            }
+        }
+        Self { table: Table::of(values, &SHAPE), is_partial }
+    }
+}
+
+pub fn has_key(key: &str) -> bool {
+    KEYS.contains(&key)
+}
+
+/// Read apart from the rest, because it leads to more files even when another key is wrong.
+pub fn state_dir(keys: &Keys) -> Checked<PathBuf> {
+    match keys.table.optional("state_dir", Value::path)? {
+        None if keys.is_partial => Err(Reported),
+        folder => Ok(folder.unwrap_or(Server::default().state_dir)),
+    }
+}
+
+pub fn read(Keys { table, .. }: &Keys, state_dir: &Checked<PathBuf>) -> Checked<Server> {
+    let domain = table.optional("domain", domain);
+    let socket = table.optional("socket", socket);
+    let http_port = table.optional("http_port", Value::port);
+    let ipxe_dirs = table.optional("ipxe_dirs", |list| list.list(Value::path));
+    let default = Server::default();
+    Ok(Server {
+        domain: domain?,
+        state_dir: state_dir.clone()?,
+        socket: socket?.unwrap_or(default.socket),
+        http_port: http_port?.unwrap_or(default.http_port),
+        ipxe_dirs: ipxe_dirs?.unwrap_or(default.ipxe_dirs),
+    })
+}
+
+/// Zone files write a domain with a final dot.
+fn domain(value: Value) -> Checked<Domain> {
+    let text = value.text()?;
+    value.parse_text(text.strip_suffix('.').unwrap_or(text))
+}
+
+fn socket(value: Value) -> Checked<PathBuf> {
+    let path = value.path()?;
+    let length = path.as_os_str().len();
+    if length > LONGEST_SOCKET_PATH {
+        let cause = format!("the socket's path is {length} bytes long: {}", path.display());
+        return Err(value.refuse(cause, format!("choose a path of at most {LONGEST_SOCKET_PATH} bytes, Linux's limit")));
+    }
+    Ok(path)
+}

@@ -1,0 +1,51 @@
+//! Keys and values that belong to muster's configuration, but that this version cannot act on.
+
+pub struct Keys {
+    kinds: &'static [&'static str],
+    keys: &'static [&'static str],
+    /// The key whose absence is then no second mistake.
+    pub replaces: Option<&'static str>,
+    pub mend: &'static str,
+}
+
+const KEYS: &[Keys] = &[
+    Keys {
+        kinds: &["image"],
+        keys: &["iso", "tree", "stream"],
+        replaces: Some("disk_image"),
+        mend: "it supports `disk_image`, or `kernel` with `initrd`",
+    },
+    Keys {
+        kinds: &["profile", "machine"],
+        keys: &["timezone"],
+        replaces: None,
+        mend: "remove it; this version gives a system its host name, SSH keys and network, and the image has the rest",
+    },
+    Keys {
+        kinds: &["cluster"],
+        keys: &["api_vip", "ingress_vip", "method", "base_domain", "pull_secret_file", "bootstrap"],
+        replaces: None,
+        mend: "remove it; this version joins workers to an existing kubeadm cluster, given by its `kubeconfig`",
+    },
+    Keys {
+        kinds: &["machine"],
+        keys: &["bmc", "power"],
+        replaces: None,
+        mend: "remove it; this version boots machines that you switch on yourself",
+    },
+];
+
+const VALUES: &[(&str, &[&str])] = &[
+    ("dhcp", &["proxy"]),
+    ("installer", &["kickstart", "ignition", "preseed", "autoinstall"]),
+    ("kind", &["openshift"]),
+    ("role", &["control-plane"]),
+];
+
+pub fn key(kind: &str, key: &str) -> Option<&'static Keys> {
+    KEYS.iter().find(|entry| entry.kinds.contains(&kind) && entry.keys.contains(&key))
+}
+
+pub fn is_value(key: &str, value: &str) -> bool {
+    VALUES.iter().any(|(name, values)| *name == key && values.iter().any(|known| known.eq_ignore_ascii_case(value)))
+}

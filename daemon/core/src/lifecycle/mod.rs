@@ -1,5 +1,202 @@
 //! The way of one machine from power-on to a cluster node.
+//!
+//! [`Record::apply`] is the only way in which a record changes. What the daemon must do next is
+//! read from the record ([`Record::work`], [`Record::deadline`]), so a restart loses nothing.
 
+mod deadline;
+mod netboot;
+mod note;
+mod orders;
+mod plan;
+mod record;
+mod report;
+mod state;
+mod status;
+#[cfg(test)]
+mod tests;
 mod timeouts;
+mod work;
 
+use jiff::Timestamp;
+
+pub use netboot::Netboot;
+pub use note::{Hold, Note, Refusal};
+pub use record::{
+    Attempt, Boot, BootId, Failure, HostKey, Install, Instruction, Lapse, Order, Record, Sighting, SshTarget, Step,
+};
+pub use report::{BadReport, Report, Stage};
+pub use state::State;
 pub use timeouts::Timeouts;
+pub use work::{Identity, Work};
+
+use crate::{disk::DiskHint, facts::InstallId, name::MachineName, secret::Secret};
+
+/// What the configuration says of a machine, as far as the lifecycle cares.
+#[derive(Debug, Clone)]
+pub struct Declared {
+    pub name: MachineName,
+    /// `None` without a profile.
+    pub runtime: Option<Runtime>,
+    pub disk: Option<DiskHint>,
+    pub protected: bool,
+    pub in_cluster: bool,
+    pub timeouts: Timeouts,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Runtime {
+    /// Reports its disks and writes nothing until it is told to.
+    Ours,
+    /// The operator's own, which does as it likes once it has booted.
+    Custom,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Clock {
+    pub now: Timestamp,
+    /// Time during which the daemon was down does not count against a machine.
+    pub listening_since: Timestamp,
+}
+
+/// Everything that a decision may depend on, beside the record and the input.
+#[derive(Debug, Clone)]
+pub struct Context {
+    pub declared: Declared,
+    pub clock: Clock,
+    /// Random values, used only where the input calls for a new one.
+    pub fresh_token: Secret,
+    pub fresh_id: InstallId,
+}
+
+#[derive(Debug, Clone)]
+pub enum Input {
+    /// DHCP gave the machine's firmware a boot file.
+    FirmwareBoot,
+    /// iPXE fetched the machine's script.
+    ScriptFetched,
+    /// iPXE asked for a file that the script names; with the cause, if it could not be had.
+    FileFetched {
+        file: String,
+        problem: Option<String>,
+    },
+    Report(Box<Report>),
+    /// `muster install`.
+    Order {
+        wipe: bool,
+    },
+    Cancel,
+    Resume,
+    /// Time has passed.
+    Tick,
+    /// The outcome of `work`, which counts only while that is still the work to do.
+    Worked {
+        work: Box<Work>,
+        outcome: Outcome,
+    },
+}
+
+#[derive(Debug, Clone)]
+pub enum Outcome {
+    Delivered(Channel),
+    /// A system answered over SSH.
+    Found(Identity),
+    Joined,
+    /// The work will be tried again.
+    Trouble(String),
+    /// Trying again would not help.
+    Failed {
+        step: Step,
+        cause: String,
+        log: Vec<String>,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Channel {
+    Ssh,
+    Http,
+}
+
+impl Record {
+    /// Moves the record on, and says why. A refusal leaves it as it was.
+    pub fn apply(&mut self, input: Input, context: &Context) -> Result<Vec<Note>, Refusal> {
+        let mut change = Change {
+            record: self.clone(),
+            declared: &context.declared,
+            now: context.clock.now,
+            context,
+            notes: Vec::new(),
+        };
+        // First, so that no input can act on an order whose time is up.
+        change.expire_order();
+        match input {
+            Input::FirmwareBoot => change.firmware_boot(),
+            Input::ScriptFetched => change.script_fetched(),
+            Input::FileFetched { file, problem } => change.file_fetched(&file, problem),
+            Input::Report(report) => change.report(&report)?,
+            Input::Order { wipe } => change.order(wipe)?,
+            Input::Cancel => change.cancel(),
+            Input::Resume => change.resume()?,
+            Input::Tick => change.tick(),
+            Input::Worked { work, outcome } => change.worked(&work, outcome),
+        }
+        *self = change.record;
+        Ok(change.notes)
+    }
+}
+
+/// A record on its way through one input.
+struct Change<'a> {
+    record: Record,
+    declared: &'a Declared,
+    now: Timestamp,
+    context: &'a Context,
+    notes: Vec<Note>,
+}
+
+impl Change<'_> {
+    fn enter(&mut self, state: State) {
+        if self.record.state != state {
+            self.record.state = state;
+            self.record.since = Some(self.now);
+            self.record.failure = None;
+            self.record.hold = None;
+            self.record.trouble = None;
+        }
+    }
+
+    /// A failure closes the order: whoever mends the cause also decides whether to wipe.
+    fn fail(&mut self, step: Step, cause: String, log: Vec<String>, provisional: bool) {
+        let was_wipe = self.record.order.take().is_some_and(|order| order.wipe);
+        let name = &self.declared.name;
+        let resume = match step {
+            Step::Reboot | Step::Join => format!("muster resume {name}"),
+            _ if was_wipe || self.record.install.is_some() => format!("muster install {name} --wipe"),
+            _ => format!("muster install {name}"),
+        };
+        self.withdraw_instruction();
+        self.enter(State::Failed);
+        let failure = Failure { step, cause, log, resume, provisional };
+        self.record.failure = Some(failure.clone());
+        self.notes.push(Note::Failed(failure));
+    }
+
+    fn instruct(&mut self, instruction: Instruction) {
+        let now = self.now;
+        if let Some(boot) = self.record.boot_mut() {
+            boot.instruction = Some(instruction);
+            boot.instructed = Some(now);
+            boot.delivered = false;
+        }
+    }
+
+    fn withdraw_instruction(&mut self) {
+        if let Some(boot) = self.record.boot_mut() {
+            boot.instruction = None;
+        }
+    }
+
+    fn saw(&mut self, what: impl Into<String>) {
+        self.record.last_seen = Some(Sighting { at: self.now, what: what.into() });
+    }
+}

@@ -1,0 +1,111 @@
+//! Every wait on work in progress ends.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Change, Clock, Declared, Note, Record, Runtime, State, Step};
+
+pub(super) fn after(start: Timestamp, wait: Duration) -> Timestamp {
+    start.checked_add(wait).unwrap_or(Timestamp::MAX)
+}
+
+/// Something that should happen within `limit` of `from`.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Wait {
+    from: Timestamp,
+    limit: Duration,
+    /// `None` where nothing fails, because no work was in progress.
+    step: Option<Step>,
+    pub(super) expected: &'static str,
+}
+
+impl Wait {
+    fn ends(&self, clock: Clock) -> Timestamp {
+        after(self.from.max(clock.listening_since), self.limit)
+    }
+}
+
+impl Record {
+    /// When the present wait runs out.
+    pub fn deadline(&self, declared: &Declared, clock: Clock) -> Option<Timestamp> {
+        self.waits(declared).iter().filter(|wait| wait.step.is_some()).map(|wait| wait.ends(clock)).min()
+    }
+
+    /// Whether [`super::Input::Tick`] would change anything.
+    pub fn is_due(&self, declared: &Declared, clock: Clock) -> bool {
+        self.order.as_ref().is_some_and(|order| clock.now >= order.expires)
+            || (self.state == State::Installed && declared.in_cluster)
+            || self.waits(declared).iter().any(|wait| clock.now >= wait.ends(clock))
+    }
+
+    /// The main wait comes first.
+    pub(super) fn waits(&self, declared: &Declared) -> Vec<Wait> {
+        let limits = &declared.timeouts;
+        let wait =
+            |from: Option<Timestamp>, limit, step, expected| from.map(|from| Wait { from, limit, step, expected });
+        let heard = self.boot().map(|boot| boot.heard);
+        let waits = match self.state {
+            State::Pending | State::Installed | State::Joined | State::Failed => vec![],
+            State::Booting => vec![wait(self.since, limits.boot, Some(Step::Boot), "the event `ssh-ready`")],
+            State::AwaitingInstall if declared.runtime == Some(Runtime::Custom) => {
+                vec![wait(heard, limits.silence, Some(Step::Install), "the event `install-start`")]
+            }
+            State::AwaitingInstall if self.instruction().is_some() => {
+                let instructed = self.boot().and_then(|boot| boot.instructed);
+                vec![wait(
+                    instructed,
+                    limits.boot,
+                    Some(Step::Order),
+                    "the installer to take its order and post `install-start`",
+                )]
+            }
+            State::AwaitingInstall => vec![wait(heard, limits.silence, None, "an order")],
+            State::Installing => {
+                let restarted = self.install.as_ref().and_then(|install| install.restarted);
+                // Only a runtime that sends boot ids is known to send heartbeats.
+                let heartbeat =
+                    self.boot().filter(|boot| boot.id.is_some() && restarted.is_none()).map(|boot| boot.heard);
+                let unfinished = "the installed system to answer, since it restarted before it reported `completed` (its disk may be half written)";
+                vec![
+                    wait(restarted, limits.reboot, Some(Step::Install), unfinished),
+                    wait(self.since, limits.install, Some(Step::Install), "the event `completed`"),
+                    wait(heartbeat, limits.silence, Some(Step::Install), "another event from the installer"),
+                ]
+            }
+            State::Rebooting => {
+                vec![wait(self.since, limits.reboot, Some(Step::Reboot), "the installed system to answer over SSH")]
+            }
+            State::Joining => vec![wait(self.since, limits.join, Some(Step::Join), "its node to be Ready")],
+        };
+        waits.into_iter().flatten().collect()
+    }
+}
+
+impl Change<'_> {
+    pub(super) fn tick(&mut self) {
+        if self.record.state == State::Installed && self.declared.in_cluster {
+            self.notes.push(Note::Joining);
+            return self.enter(State::Joining);
+        }
+        let clock = self.context.clock;
+        let Some(wait) = self.record.waits(self.declared).into_iter().find(|wait| self.now >= wait.ends(clock)) else {
+            return;
+        };
+        let Some(step) = wait.step else {
+            self.notes.push(Note::RuntimeGone);
+            return self.enter(State::Pending);
+        };
+        let limit = SignedDuration::try_from(wait.limit).unwrap_or(SignedDuration::MAX);
+        let mut cause = format!("waited {limit:#} for {}", wait.expected);
+        if let Some(seen) = &self.record.last_seen {
+            cause += &format!("; last seen at {:.0}: {}", seen.at, seen.what);
+        }
+        if let Some(trouble) = &self.record.trouble {
+            cause += &format!("; last try: {trouble}");
+        }
+        // Until `ssh-ready` comes again nothing would retry these two, so they are final.
+        let provisional = !matches!(step, Step::Order | Step::Join);
+        self.fail(step, cause, Vec::new(), provisional);
+    }
+}

@@ -1,0 +1,84 @@
+//! What a machine gets when it boots from the network.
+
+use jiff::Timestamp;
+
+use super::{Attempt, Change, Declared, Note, Record, Runtime, State};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Netboot {
+    Runtime,
+    Disk,
+}
+
+impl Record {
+    pub fn netboot(&self, declared: &Declared, now: Timestamp) -> Netboot {
+        let ordered = !declared.protected && self.order.as_ref().is_some_and(|order| now < order.expires);
+        match declared.runtime {
+            None => Netboot::Disk,
+            // Booting a custom runtime is as good as ordering it.
+            Some(Runtime::Custom) if declared.protected => Netboot::Disk,
+            Some(_) if ordered || self.install.is_none() => Netboot::Runtime,
+            Some(_) => Netboot::Disk,
+        }
+    }
+}
+
+impl Change<'_> {
+    pub(super) fn firmware_boot(&mut self) {
+        self.saw("its firmware asking DHCP for a boot file");
+        let idle = matches!(self.record.state, State::Pending | State::Failed);
+        if idle && self.record.netboot(self.declared, self.now) == Netboot::Runtime {
+            self.enter(State::Booting);
+            self.notes.push(Note::FirmwareBoot);
+        }
+    }
+
+    pub(super) fn script_fetched(&mut self) {
+        match self.record.netboot(self.declared, self.now) {
+            Netboot::Runtime => self.send_to_runtime(),
+            Netboot::Disk => self.send_to_disk(),
+        }
+    }
+
+    fn send_to_runtime(&mut self) {
+        self.saw("iPXE fetching the script that boots its installer");
+        let attempt = self.record.attempt.get_or_insert_with(|| Attempt {
+            token: self.context.fresh_token.clone(),
+            boot: None,
+            earlier_boots: Vec::new(),
+            writing: false,
+        });
+        // A boot with an id stays current until another shows itself: a fetch proves no restart.
+        attempt.boot.take_if(|boot| boot.id.is_none());
+        self.enter(State::Booting);
+        // iPXE starts over for as long as a file is missing, which has been said once.
+        if self.record.trouble.is_none() {
+            self.notes.push(Note::SentToRuntime);
+        }
+    }
+
+    pub(super) fn file_fetched(&mut self, file: &str, problem: Option<String>) {
+        if self.record.state != State::Booting {
+            return;
+        }
+        self.saw(format!("iPXE asking for its {file}"));
+        match problem {
+            Some(problem) => self.trouble(&problem),
+            None => self.record.trouble = None,
+        }
+    }
+
+    fn send_to_disk(&mut self) {
+        self.saw("iPXE being told to boot the disk");
+        if self.record.state == State::Rebooting {
+            self.withdraw_instruction();
+        }
+        match &mut self.record.install {
+            Some(install) if self.record.state == State::Installing => {
+                install.restarted.get_or_insert(self.now);
+                self.notes.push(Note::SentToDiskUnfinished);
+            }
+            _ => self.notes.push(Note::SentToDisk),
+        }
+    }
+}

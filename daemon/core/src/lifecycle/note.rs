@@ -1,0 +1,148 @@
+//! Reasons: why a record changed, why it waits, or why an input was refused.
+
+use std::{fmt, net::Ipv4Addr};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Channel, Failure, State};
+use crate::{
+    disk,
+    facts::{Disk, InstallId},
+    name::MachineName,
+};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Note {
+    FirmwareBoot,
+    SentToRuntime,
+    SentToDisk,
+    SentToDiskUnfinished,
+    Held(Hold),
+    Adopted { id: InstallId, disk: Box<Disk> },
+    DiskChosen { disk: Box<Disk>, wipe: bool },
+    OrderGiven { wipe: bool, expires: Timestamp },
+    OrderDelivered(Channel),
+    OrderCancelled,
+    OrderExpired,
+    RuntimeGone,
+    Resumed,
+    Trouble(String),
+    Installed(Ipv4Addr),
+    Joining,
+    Joined,
+    Failed(Failure),
+}
+
+impl Note {
+    /// Its name among the events. None is a stage that moves the lifecycle when a machine posts it.
+    pub fn stage(&self) -> &'static str {
+        match self {
+            Self::FirmwareBoot => "firmware-boot",
+            Self::SentToRuntime => "netboot",
+            Self::SentToDisk | Self::SentToDiskUnfinished => "boot-disk",
+            Self::Held(_) => "held",
+            Self::Adopted { .. } => "adopted",
+            Self::DiskChosen { .. } => "disk-chosen",
+            Self::OrderGiven { .. } => "order-given",
+            Self::OrderDelivered(_) => "order-delivered",
+            Self::OrderCancelled => "order-cancelled",
+            Self::OrderExpired => "order-expired",
+            Self::RuntimeGone => "runtime-gone",
+            Self::Resumed => "resumed",
+            Self::Trouble(_) => "retrying",
+            Self::Installed(_) => "installed",
+            Self::Joining => "joining",
+            Self::Joined => "joined",
+            Self::Failed(_) => "stopped",
+        }
+    }
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::FirmwareBoot => write!(out, "its firmware is booting from the network"),
+            Self::SentToRuntime => write!(out, "booting its installer"),
+            Self::SentToDisk => write!(out, "told to boot its disk"),
+            Self::SentToDiskUnfinished => {
+                write!(out, "restarted before it reported `completed`; told to boot its disk")
+            }
+            Self::Held(hold) => hold.fmt(out),
+            Self::Adopted { id, disk } => {
+                write!(out, "{disk} carries install {id}, of which muster has no record; booting it untouched")
+            }
+            Self::DiskChosen { disk, wipe: true } => write!(out, "will wipe {disk}, as ordered"),
+            Self::DiskChosen { disk, wipe: false } => write!(out, "every fixed disk is blank; will install on {disk}"),
+            Self::OrderGiven { wipe, expires } => {
+                let what = if *wipe { "wipe its disk and install" } else { "install if its disks are blank" };
+                write!(out, "ordered to {what}; the order expires at {expires:.0} unless begun")
+            }
+            Self::OrderDelivered(Channel::Ssh) => write!(out, "was given its order over SSH"),
+            Self::OrderDelivered(Channel::Http) => write!(out, "fetched its order over HTTP"),
+            Self::OrderCancelled => write!(out, "its install is cancelled; nothing was written"),
+            Self::OrderExpired => write!(out, "its order expired before it began; nothing was written"),
+            Self::RuntimeGone => write!(out, "its installer has gone silent; it is probably switched off"),
+            Self::Resumed => write!(out, "resumed; looking for the installed system"),
+            Self::Trouble(trouble) => write!(out, "not yet: {trouble}"),
+            Self::Installed(address) => write!(out, "the installed system is up at {address}"),
+            Self::Joining => write!(out, "joining its cluster"),
+            Self::Joined => write!(out, "its node is Ready"),
+            Self::Failed(failure) => failure.fmt(out),
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "failed at step {}: {}; to go on, run `{}`", self.step, self.cause, self.resume)
+    }
+}
+
+/// Why a runtime that is up gets no order to install.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Hold {
+    NotBlank { name: MachineName, disks: Vec<Disk>, target: Box<Disk> },
+    Protected,
+    Cancelled { name: MachineName },
+    NoFacts,
+}
+
+impl fmt::Display for Hold {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotBlank { name, disks, target } => write!(
+                out,
+                "not every disk is blank: {}; `muster install {name} --wipe` would erase {}",
+                disk::list(disks),
+                crate::text::printable(&target.path, 64)
+            ),
+            Self::Protected => write!(out, "it is protected, and is not installed while `protected = true`"),
+            Self::Cancelled { name } => {
+                write!(out, "its install was cancelled; `muster install {name}` starts it again")
+            }
+            Self::NoFacts => write!(out, "its `ssh-ready` lacked the boot id or the disks, so no disk can be chosen"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0} has no profile, so there is nothing to install; give it one")]
+    NoProfile(MachineName),
+    #[error("{0} is protected; remove `protected = true` to install it")]
+    Protected(MachineName),
+    #[error("{0} is installing now; wait for it, or run `muster cancel {0}` first")]
+    Installing(MachineName),
+    #[error(
+        "{0} has been installed, and installing again erases its disk; to do that, run `muster install {0} --wipe`"
+    )]
+    Written(MachineName),
+    #[error("{0}")]
+    Held(Hold),
+    #[error("{name} is {state}, and only a machine that failed after it began to write can be resumed")]
+    NothingToResume { name: MachineName, state: State },
+    #[error("this boot holds no open order for that install; write nothing")]
+    NoSuchOrder,
+}

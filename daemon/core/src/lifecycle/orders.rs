@@ -1,0 +1,109 @@
+//! What an operator can ask for: `install`, `cancel` and `resume`.
+
+use std::time::Duration;
+
+use super::{Change, Hold, Instruction, Lapse, Note, Order, Refusal, Runtime, State, Step, deadline::after};
+
+/// Our runtime sends a heartbeat several times within this.
+pub(super) const ALIVE_WITHIN: Duration = Duration::from_mins(1);
+
+impl Change<'_> {
+    pub(super) fn order(&mut self, wipe: bool) -> Result<(), Refusal> {
+        self.check_may_order(wipe)?;
+        let expires = after(self.now, self.declared.timeouts.order);
+        // Repeating an order only renews it: the runtime may be acting on its id already.
+        let earlier = self.record.order.take();
+        let id = earlier.as_ref().filter(|order| order.wipe == wipe).map_or(self.context.fresh_id, |order| order.id);
+        let (prior_state, prior_failure) = match earlier {
+            Some(order) => (order.prior_state, order.prior_failure),
+            None => (self.record.state, self.record.failure.clone()),
+        };
+        self.record.order = Some(Order { id, wipe, given: self.now, expires, prior_state, prior_failure });
+        self.record.cancelled = false;
+        self.record.lapse = None;
+        self.notes.push(Note::OrderGiven { wipe, expires });
+
+        match self.record.state {
+            State::Pending | State::Booting => {}
+            State::AwaitingInstall => self.plan(),
+            State::Failed if self.runtime_is_waiting() => {
+                if let Some(attempt) = &mut self.record.attempt {
+                    attempt.writing = false;
+                }
+                self.instruct(Instruction::Refresh);
+                self.enter(State::Booting);
+            }
+            _ => {
+                self.record.attempt = None;
+                self.enter(State::Pending);
+            }
+        }
+        Ok(())
+    }
+
+    fn check_may_order(&self, wipe: bool) -> Result<(), Refusal> {
+        let name = self.declared.name.clone();
+        match &self.record.hold {
+            _ if self.declared.runtime.is_none() => Err(Refusal::NoProfile(name)),
+            _ if self.declared.protected => Err(Refusal::Protected(name)),
+            _ if self.record.state == State::Installing => Err(Refusal::Installing(name)),
+            _ if !wipe && self.record.install.is_some() => Err(Refusal::Written(name)),
+            Some(hold @ Hold::NotBlank { .. }) if !wipe => Err(Refusal::Held(hold.clone())),
+            _ => Ok(()),
+        }
+    }
+
+    /// Our runtime stays up after a failure, so a new order needs no restart. One that muster gave
+    /// up on while it was writing may be writing still.
+    fn runtime_is_waiting(&self) -> bool {
+        self.declared.runtime == Some(Runtime::Ours)
+            && (self.record.has_failed_for_good() || !self.record.is_writing())
+            && self.record.boot().is_some_and(|boot| boot.ssh.is_some() && self.now < after(boot.heard, ALIVE_WITHIN))
+    }
+
+    pub(super) fn cancel(&mut self) {
+        if self.record.state == State::Installing {
+            let cause =
+                "cancelled after writing had begun; the installer is not stopped, and may yet finish".to_owned();
+            return self.fail(Step::Install, cause, Vec::new(), true);
+        }
+        let installs_by_itself =
+            self.declared.runtime == Some(Runtime::Ours) && self.record.install.is_none() && !self.record.cancelled;
+        if self.record.order.is_some() || installs_by_itself {
+            self.record.cancelled = true;
+            self.notes.push(Note::OrderCancelled);
+            self.close_unused_order(false);
+        }
+    }
+
+    pub(super) fn expire_order(&mut self) {
+        if self.record.order.as_ref().is_some_and(|order| self.now >= order.expires) {
+            self.notes.push(Note::OrderExpired);
+            self.close_unused_order(true);
+        }
+    }
+
+    fn close_unused_order(&mut self, expired: bool) {
+        self.record.lapse = Some(Lapse { at: self.now, expired });
+        let order = self.record.order.take().filter(|_| self.record.install.is_some());
+        match (self.record.state, order) {
+            (State::AwaitingInstall, _) if self.declared.runtime == Some(Runtime::Ours) => self.plan(),
+            (State::Pending, Some(order)) => {
+                self.enter(order.prior_state);
+                self.record.failure = order.prior_failure;
+            }
+            // If our runtime does come up, it is sent back to the disk.
+            (State::Booting | State::AwaitingInstall, Some(_)) => self.enter(State::Rebooting),
+            _ => {}
+        }
+    }
+
+    pub(super) fn resume(&mut self) -> Result<(), Refusal> {
+        if self.record.state != State::Failed || self.record.install.is_none() {
+            return Err(Refusal::NothingToResume { name: self.declared.name.clone(), state: self.record.state });
+        }
+        self.notes.push(Note::Resumed);
+        self.enter(State::Rebooting);
+        Ok(())
+    }
+}

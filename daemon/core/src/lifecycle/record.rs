@@ -1,0 +1,206 @@
+//! What is stored of one machine. The JSON of these types is a stored format: add fields with
+//! defaults, and never rename one.
+
+use std::{fmt, net::Ipv4Addr};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Hold, State};
+use crate::{
+    facts::{Disk, Facts, InstallId},
+    secret::Secret,
+};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    pub state: State,
+    pub since: Option<Timestamp>,
+    /// Open until writing begins.
+    pub order: Option<Order>,
+    /// How the last order ended, if it was never begun.
+    pub lapse: Option<Lapse>,
+    /// Set by `cancel`: blank disks no longer install by themselves.
+    pub cancelled: bool,
+    pub attempt: Option<Attempt>,
+    /// Set when writing begins and never cleared. It, not `state`, decides what a netboot gets.
+    pub install: Option<Install>,
+    pub facts: Option<Facts>,
+    pub hold: Option<Hold>,
+    pub failure: Option<Failure>,
+    pub last_seen: Option<Sighting>,
+    /// Why the work of this state has not succeeded yet.
+    pub trouble: Option<String>,
+}
+
+/// An operator's order to install.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Order {
+    /// Fixed in advance, so that a disk stamped with it shows that the order was used.
+    pub id: InstallId,
+    pub wipe: bool,
+    pub given: Timestamp,
+    pub expires: Timestamp,
+    /// Where an installed machine returns if the order is never begun.
+    pub prior_state: State,
+    pub prior_failure: Option<Failure>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lapse {
+    pub at: Timestamp,
+    /// As opposed to cancelled.
+    pub expired: bool,
+}
+
+/// Everything that happens under one token.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub token: Secret,
+    pub boot: Option<Boot>,
+    pub earlier_boots: Vec<BootId>,
+    /// The record's `install` is this attempt's.
+    pub writing: bool,
+}
+
+/// One run of a runtime.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Boot {
+    /// Runtimes other than ours send none.
+    pub id: Option<BootId>,
+    pub heard: Timestamp,
+    pub ssh: Option<SshTarget>,
+    pub instruction: Option<Instruction>,
+    pub instructed: Option<Timestamp>,
+    pub delivered: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BootId(pub String);
+
+/// A public key as OpenSSH writes it, without the comment.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostKey(pub String);
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SshTarget {
+    /// The TCP peer of an event, never an address in its body.
+    pub address: Ipv4Addr,
+    pub port: u16,
+    /// Empty until the machine has told its keys or one has been pinned.
+    pub host_keys: Vec<HostKey>,
+}
+
+/// What a waiting runtime is told to do.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Instruction {
+    Install {
+        id: InstallId,
+        disk: Box<Disk>,
+        wipe: bool,
+    },
+    /// Restart without writing, to be sent to the disk.
+    Reboot,
+    /// Probe again and post a new `ssh-ready`.
+    Refresh,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Install {
+    /// `None` where a runtime other than ours wrote the disk.
+    pub id: Option<InstallId>,
+    pub disk: Option<Disk>,
+    pub began: Timestamp,
+    pub completed: bool,
+    /// When the machine netbooted although `completed` had not come.
+    pub restarted: Option<Timestamp>,
+    /// The installed system's.
+    pub ssh: SshTarget,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    pub step: Step,
+    pub cause: String,
+    pub log: Vec<String>,
+    /// The command that takes the machine on from here.
+    pub resume: String,
+    /// muster only stopped waiting, so later progress takes the failure back.
+    pub provisional: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Step {
+    Boot,
+    ChooseDisk,
+    Image,
+    Order,
+    Install,
+    Reboot,
+    Join,
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(match self {
+            Self::Boot => "boot",
+            Self::ChooseDisk => "choose-disk",
+            Self::Image => "image",
+            Self::Order => "order",
+            Self::Install => "install",
+            Self::Reboot => "reboot",
+            Self::Join => "join",
+        })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sighting {
+    pub at: Timestamp,
+    pub what: String,
+}
+
+impl Record {
+    pub fn boot(&self) -> Option<&Boot> {
+        self.attempt.as_ref()?.boot.as_ref()
+    }
+
+    pub(super) fn boot_mut(&mut self) -> Option<&mut Boot> {
+        self.attempt.as_mut()?.boot.as_mut()
+    }
+
+    pub fn instruction(&self) -> Option<&Instruction> {
+        self.boot()?.instruction.as_ref()
+    }
+
+    pub(super) fn is_writing(&self) -> bool {
+        self.attempt.as_ref().is_some_and(|attempt| attempt.writing)
+    }
+
+    /// Whether the machine itself, or the work on it, has said that it failed.
+    pub(super) fn has_failed_for_good(&self) -> bool {
+        self.failure.as_ref().is_some_and(|failure| !failure.provisional)
+    }
+
+    pub fn accepts_token(&self, offered: &str) -> bool {
+        self.attempt.as_ref().is_some_and(|attempt| attempt.token.matches(offered))
+    }
+
+    /// Whether the token still opens the runtime's documents.
+    pub fn serves_documents(&self) -> bool {
+        match &self.install {
+            Some(install) if self.order.is_none() => self.boot().is_some() && !(self.is_writing() && install.completed),
+            _ => true,
+        }
+    }
+
+    /// Whichever of the runtime and the installed system is up, as far as is known.
+    pub fn ssh_target(&self) -> Option<&SshTarget> {
+        let runtime = self.boot().and_then(|boot| boot.ssh.as_ref());
+        let installed = self.install.as_ref().map(|install| &install.ssh);
+        if self.state.has_reached(State::Rebooting) { installed } else { runtime.or(installed) }
+    }
+}

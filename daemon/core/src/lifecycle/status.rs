@@ -1,0 +1,28 @@
+//! Why a machine is where it is, in one line.
+
+use super::{Declared, Record, State};
+
+impl Record {
+    pub fn status(&self, declared: &Declared) -> String {
+        if let Some(failure) = &self.failure {
+            return failure.to_string();
+        }
+        if let Some(hold) = &self.hold {
+            return hold.to_string();
+        }
+        if let Some(wait) = self.waits(declared).first() {
+            return match &self.trouble {
+                Some(trouble) => format!("waiting for {}; last try: {trouble}", wait.expected),
+                None => format!("waiting for {}", wait.expected),
+            };
+        }
+        match self.state {
+            State::Pending if declared.runtime.is_none() => "has no profile, so it gets an address and nothing more",
+            State::Pending if self.order.is_some() => "ordered to install; waiting for it to boot from the network",
+            State::Pending => "waiting for it to boot from the network",
+            State::Joined => "its node was seen Ready",
+            _ => "its installed system has answered",
+        }
+        .to_owned()
+    }
+}

@@ -1,0 +1,68 @@
+//! Whatever happens in whatever order, the promises hold.
+
+use proptest::{
+    collection::vec,
+    test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
+};
+
+use super::*;
+
+#[test]
+fn no_history_wipes_without_an_order_or_waits_without_a_deadline() {
+    let config = Config { cases: 300, failure_persistence: None, ..Config::default() };
+    let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
+    let writes = std::cell::Cell::new(0);
+    runner
+        .run(&vec(0..18_u8, 60), |steps| {
+            writes.set(writes.get() + play(&steps));
+            Ok(())
+        })
+        .unwrap();
+    assert!(writes.get() > 100, "the histories must reach the dangerous step, and did {} times", writes.get());
+}
+
+/// Plays a machine that writes whenever it has leave to. Returns how often it did.
+fn play(steps: &[u8]) -> u32 {
+    let mut bench = Bench::new();
+    let (mut disk, mut held, mut taken) = (blank_disk(), None, Vec::new());
+    let mut may_wipe = false;
+    for step in steps {
+        match step {
+            0..=2 => {
+                if bench.netboot() == Netboot::Runtime {
+                    bench.boot_runtime(&[disk.clone()]);
+                }
+            }
+            3 | 4 => held = bench.told_to_install().or(held),
+            5..=7 => {
+                if let Some(id) = held.filter(|id| !taken.contains(id) && bench.start(*id).is_ok()) {
+                    assert!(disk == blank_disk() || may_wipe, "wiped without an order");
+                    (disk, may_wipe) = (used_disk(), false);
+                    taken.push(id);
+                }
+            }
+            8 if bench.record.is_writing() => {
+                bench.post("completed");
+                disk = stamped_disk(&taken.last().unwrap().to_string());
+            }
+            9 => _ = bench.post("failed"),
+            10 => _ = bench.post("heartbeat"),
+            11 => _ = bench.ssh_ready(&[disk.clone()]),
+            12 => may_wipe |= bench.try_apply(Input::Order { wipe: true }).is_ok(),
+            13 => _ = bench.try_apply(Input::Order { wipe: false }),
+            14 => {
+                bench.apply(Input::Cancel);
+                may_wipe = false;
+            }
+            15 => _ = bench.pass(Duration::from_mins(16)),
+            16 => bench.record = Record::default(),
+            _ => _ = bench.try_apply(Input::Resume),
+        }
+        let (record, context) = (&bench.record, &bench.context);
+        let at_rest =
+            matches!(record.state, State::Pending | State::Installed | State::Failed) || record.hold.is_some();
+        assert!(at_rest || record.deadline(&context.declared, context.clock).is_some(), "{record:?}");
+        assert_eq!(record.state == State::Failed, record.failure.is_some());
+    }
+    taken.len() as u32
+}

@@ -87,25 +87,25 @@ pub fn main(path: &Path, report: &Report) -> Option<File> {
 }
 
 pub fn conf_d(main: &Path, report: &Report) -> Vec<File> {
-    read_folder(&main.with_file_name("conf.d"), &[ErrorKind::NotFound, ErrorKind::NotADirectory], report)
+    read_folder(&main.with_file_name("conf.d"), false, report)
 }
 
-/// The state folder is private to the daemon, and `check` must work for other users too.
+/// The state folder is private to the daemon, and `check` must work for other users too. Its owner
+/// may pass over nothing, or the daemon would forget machines.
 pub fn machines_d(state_dir: &Path, report: &Report) -> Vec<File> {
-    let folder = state_dir.join("machines.d");
-    // The daemon owns the folder. Were it to pass over one that it cannot list, it would forget machines.
     let is_ours = fs::metadata(state_dir).is_ok_and(|found| found.uid() == nix::unistd::geteuid().as_raw());
-    let harmless = [ErrorKind::NotFound, ErrorKind::PermissionDenied];
-    read_folder(&folder, if is_ours { &harmless[..1] } else { &harmless }, report)
+    read_folder(&state_dir.join("machines.d"), !is_ours, report)
 }
 
-fn read_folder(folder: &Path, harmless: &[ErrorKind], report: &Report) -> Vec<File> {
+fn read_folder(folder: &Path, may_be_private: bool, report: &Report) -> Vec<File> {
     let complain = |path: &Path, error: io::Error| {
-        report.add_unreadable(unreadable(path, &error, "make it readable, or move it away"));
+        if !(may_be_private && error.kind() == ErrorKind::PermissionDenied) {
+            report.add_unreadable(unreadable(path, &error, "make it readable, or move it away"));
+        }
     };
     let listing = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = listing.unwrap_or_else(|error| {
-        if !harmless.contains(&error.kind()) {
+        if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) {
             complain(folder, error);
         }
         Vec::new()

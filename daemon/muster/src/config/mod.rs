@@ -22,6 +22,8 @@ mod spelling;
 mod ssh_keys;
 mod syntax;
 mod table;
+#[cfg(test)]
+mod tests;
 mod unsupported;
 mod value;
 
@@ -81,7 +83,7 @@ pub fn locate(path: &Path) -> Result<Server, Problems> {
     files.extend(file::conf_d(path, &elsewhere));
     let documents: Vec<_> = files
         .iter()
-        .map(|file| Document::parse_with(file, |kind| if kind == Some("server") { &report } else { &elsewhere }))
+        .map(|file| Document::parse_with(file, |lost| if server::is_among(lost) { &report } else { &elsewhere }))
         .collect();
     let keys = server::Keys::gather(&documents, &report);
     report.conclude(server::read(&keys, &server::state_dir(&keys)))

@@ -41,7 +41,7 @@ impl<'a> Keys<'a> {
         let mut is_partial = report.lacks_a_file();
         let mut values: Vec<Value> = Vec::new();
         for document in documents {
-            is_partial |= document.lost.first().is_some_and(|(kind, _)| kind == "server");
+            is_partial |= is_among(&document.lost);
             let table = Value::all_in(&document.root, document.file, report).into_iter().find(|it| it.key == "server");
             let entries = table.map_or(Ok(Vec::new()), |table| table.entries(SHAPE.example));
             is_partial |= entries.is_err();
@@ -57,6 +57,11 @@ impl<'a> Keys<'a> {
         }
         Self { table: Table::of(values, &SHAPE), is_partial }
     }
+}
+
+/// Whether these kinds and names include `[server]`.
+pub fn is_among(declared: &[(String, String)]) -> bool {
+    declared.iter().any(|(kind, _)| kind == "server")
 }
 
 pub fn has_key(key: &str) -> bool {

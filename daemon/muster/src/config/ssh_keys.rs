@@ -26,7 +26,16 @@ pub struct KeyFiles(RefCell<HashMap<PathBuf, Checked<Vec<PublicKey>>>>);
 
 impl KeyFiles {
     pub fn read(&self, value: Value) -> Checked<Vec<PublicKey>> {
-        Ok(value.list(|item| self.read_item(item))?.concat())
+        let mut follows_private_key = false;
+        let keys = value.list(|item| {
+            // A key pasted as one item a line would be shown piece by piece, as files that are missing.
+            if follows_private_key {
+                return Err(Reported);
+            }
+            follows_private_key = item.node.as_str().is_some_and(holds_private_key);
+            self.read_item(item)
+        });
+        Ok(keys?.concat())
     }
 
     fn read_item(&self, value: Value) -> Checked<Vec<PublicKey>> {

@@ -8,11 +8,12 @@ use std::{
     ops::Range,
 };
 
-use toml::de::{DeTable, Error};
+use toml::de::DeTable;
 
 use super::{
     file::File,
     problem::{Problem, Report},
+    redact::holds_private_key,
 };
 
 pub struct Document<'a> {
@@ -27,8 +28,8 @@ impl<'a> Document<'a> {
         Self::parse_with(file, |_| report)
     }
 
-    /// `report_for` chooses where an error goes by the kind of table that it lies in.
-    pub fn parse_with<'r>(file: &'a File, report_for: impl Fn(Option<&str>) -> &'r Report) -> Self {
+    /// `report_for` chooses where an error goes by the kinds and names that are lost with it.
+    pub fn parse_with<'r>(file: &'a File, report_for: impl Fn(&[(String, String)]) -> &'r Report) -> Self {
         if let (Ok(root), None) = (DeTable::parse(&file.text), file.first_invalid) {
             return Self { file, root: root.into_inner(), lost: Vec::new() };
         }
@@ -42,7 +43,7 @@ impl<'a> Document<'a> {
                 let section = sections[section].clone();
                 let names = declared_names(&file.text[section.clone()]);
                 for problem in problems {
-                    report_for(names.first().map(|(kind, _)| kind.as_str())).add(problem);
+                    report_for(&names).add(problem);
                 }
                 lost.extend(names);
                 text.replace_range(section.clone(), &"\n".repeat(section.len()));
@@ -77,8 +78,8 @@ fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
 
 fn broken_sections(file: &File, text: &str, sections: &[Range<usize>]) -> Vec<(usize, Vec<Problem>)> {
     let mut suspects = BTreeMap::new();
-    for error in DeTable::parse_recoverable(text).1 {
-        suspects.entry(section_at(sections, span(&error).start)).or_insert(error);
+    for error in errors(text) {
+        suspects.entry(section_at(sections, error.span.start)).or_insert(error);
     }
     // An unclosed bracket upsets the tables after it too, but only its own fails when parsed alone.
     let mut broken: Vec<_> =
@@ -110,13 +111,20 @@ fn broken_sections(file: &File, text: &str, sections: &[Range<usize>]) -> Vec<(u
 fn own_problems(file: &File, text: &str, section: &Range<usize>) -> Vec<Problem> {
     let text = &text[section.clone()];
     let Some(first) = first_error(text) else { return Vec::new() };
-    let later = lines(text).filter(|(at, line)| *at > span(&first).start && is_simple_assignment(line));
+    // A key pasted between plain quotes fails at its first line break, and the key is the real mistake.
+    if let Some((at, _)) =
+        lines(text).find(|(at, line)| holds_private_key(line) && (*at..at + line.len()).contains(&first.span.start))
+    {
+        let problem = Problem::new("this is a private key", "keep it secret, and give the public key: its .pub file");
+        return vec![problem.at(file.place(file.line_at(section.start + at).1))];
+    }
+    let later = lines(text).filter(|(at, line)| *at > first.span.start && is_simple_assignment(line));
     let later = later.filter_map(|(at, line)| Some(not_toml(file, section.start + at, &first_error(line)?)));
     [not_toml(file, section.start, &first)].into_iter().chain(later).collect()
 }
 
 fn first_error(text: &str) -> Option<Error> {
-    DeTable::parse_recoverable(text).1.into_iter().min_by_key(|error| span(error).start)
+    errors(text).min_by_key(|error| error.span.start)
 }
 
 fn is_simple_assignment(line: &str) -> bool {
@@ -127,28 +135,46 @@ fn is_simple_assignment(line: &str) -> bool {
     })
 }
 
-fn span(error: &Error) -> Range<usize> {
-    error.span().unwrap_or_default()
+struct Error {
+    message: String,
+    span: Range<usize>,
+}
+
+fn errors(text: &str) -> impl Iterator<Item = Error> {
+    DeTable::parse_recoverable(text).1.into_iter().map(|error| {
+        let mut span = error.span().unwrap_or_default();
+        // The parser notices an unclosed string at the end of the file, far from the mistake.
+        if error.message().starts_with("invalid multi-line") && span.start == text.len() {
+            let quotes = if error.message().contains("literal") { "'''" } else { "\"\"\"" };
+            span = text.rfind(quotes).map_or(span, |at| at..at + quotes.len());
+        }
+        Error { message: error.message().to_owned(), span }
+    })
 }
 
 fn not_toml(file: &File, offset: usize, error: &Error) -> Problem {
-    let span = offset + span(error).start..offset + span(error).end;
+    let span = offset + error.span.start..offset + error.span.end;
     let line = &file.text[file.line_at(span.start).1];
     let value = line.split_once('=').map(|(_, value)| value.trim());
-    let mend = if error.message().contains("duplicate key") {
+    let mut cause = error.message.as_str();
+    let mend = if error.message.contains("duplicate key") {
         "remove one of the two"
     } else if line.contains(['“', '”', '‘', '’', '„']) {
         "replace the curly quotes with straight ones (\")"
     } else if line.contains(|c: char| !c.is_ascii() && (c.is_whitespace() || c == '\u{200b}')) {
         "retype the spaces in this line: one of them is a no-break or other special space"
-    } else if error.message().contains("escape") {
+    } else if error.message.contains("escape") {
         "write a backslash twice, or put the text in single quotes"
     } else if value.is_some_and(|value| !value.starts_with(['"', '\'', '[', '{'])) {
+        // The parser speaks of whichever number or date the value looks like.
+        if value.is_some_and(|value| !value.is_empty() && first_error(&format!("key = {value}")).is_some()) {
+            cause = "the value is not in quotes";
+        }
         "put text, addresses and durations in double quotes; only numbers, true and false go without"
     } else {
         "write each line as key = \"value\" or [table.name], and close every quote and bracket"
     };
-    Problem::new(format!("this is not valid TOML: {}", error.message()), mend).at(file.place(span))
+    Problem::new(format!("this is not valid TOML: {cause}"), mend).at(file.place(span))
 }
 
 fn not_text(file: &File, at: usize) -> Problem {

@@ -12,8 +12,10 @@ use crate::{files, tethered};
 /// The directory that holds the ramdisk's `vmlinuz` and `initrd.img`.
 pub fn ramdisk(muster: &Path) -> Result<PathBuf> {
     let module = contents(&repository().join("packaging/dracut"))?;
+    // It names the programs that go in.
+    let builder = files::read(&repository().join("daemon/muster/src/images/ramdisk.rs"))?;
     let kernels = entries(Path::new("/lib/modules"))?;
-    Cache::open()?.get("ramdisk", (module, kernels), |out| {
+    Cache::open()?.get("ramdisk", (module, builder, kernels), |out| {
         run_long(tethered(muster).args(["image", "ramdisk", "--output"]).arg(out))
     })
 }

@@ -86,6 +86,7 @@ impl Archive {
         // In namespaces of its own, none of its mounts or children outlives it, even if it is killed.
         run_long(
             tethered("unshare")
+                .env("TMPDIR", self.state.path())
                 .args(["--mount", "--pid", "--mount-proc", "--kill-child"])
                 .arg(mmdebstrap)
                 .args(["--mode=root", "--variant=essential", "--architectures=amd64"])

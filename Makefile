@@ -10,6 +10,7 @@ CARGO_TEST := $(RUN_CARGO) test --workspace --no-fail-fast \
 TOGETHER := $(MAKE) --no-print-directory -j2
 
 .PHONY: demo test test-full lint setup artefacts preparer programs test-programs
+.SILENT:
 
 demo: setup
 	$(TOGETHER) artefacts programs

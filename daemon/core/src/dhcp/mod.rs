@@ -10,6 +10,8 @@ mod reason;
 mod reply;
 mod request;
 mod server;
+#[cfg(test)]
+mod tests;
 
 pub use boot::{BootFile, NoBoot};
 pub use client::{BadClientId, ClientId};

@@ -59,10 +59,14 @@ pub struct Loaders(Arc<BTreeMap<Loader, LoaderFile>>);
 impl Loaders {
     /// Blocks. A missing loader is no error: most labs need only one or two.
     pub fn open(server: &config::Server) -> Result<Self, LoaderError> {
-        let mut cache = Cache::read(&server.state_dir);
+        Self::gather(&server.state_dir, |loader| find(server, loader))
+    }
+
+    fn gather(state_dir: &Path, find: impl Fn(Loader) -> Option<Found>) -> Result<Self, LoaderError> {
+        let mut cache = Cache::read(state_dir);
         let mut files = BTreeMap::new();
         for loader in Loader::ALL {
-            if let Some(found) = find(server, loader) {
+            if let Some(found) = find(loader) {
                 cache.keep(loader, &found)?;
                 files.insert(loader, found.file);
             } else if let Some(kept) = cache.get(loader) {
@@ -127,4 +131,61 @@ fn find(server: &config::Server, loader: Loader) -> Option<Found> {
             None
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use tempfile::TempDir;
+
+    use super::*;
+
+    const LOADER: Loader = Loader::BiosUndi;
+
+    fn server_with(content: &[u8]) -> (TempDir, config::Server) {
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join(LOADER.file_name()), content).unwrap();
+        let (state_dir, ipxe_dirs) = (dir.path().join("state"), vec![dir.path().to_owned()]);
+        (dir, config::Server { state_dir, ipxe_dirs, ..Default::default() })
+    }
+
+    fn served_without_sources(server: &config::Server) -> Option<Bytes> {
+        Loaders::gather(&server.state_dir, |_| None).unwrap().get(LOADER).map(|file| file.bytes)
+    }
+
+    #[test]
+    fn the_last_loader_found_outlives_its_source() {
+        let (dir, server) = server_with(b"old");
+        assert_eq!(served_without_sources(&server), None);
+        assert_eq!(Loaders::open(&server).unwrap().get(LOADER).unwrap().bytes, "old");
+        fs::write(dir.path().join(LOADER.file_name()), "new").unwrap();
+        Loaders::open(&server).unwrap();
+        assert_eq!(served_without_sources(&server).unwrap(), "new");
+    }
+
+    #[test]
+    fn a_damaged_copy_is_not_served_and_is_mended_from_its_source() {
+        let (_dir, server) = server_with(b"ipxe");
+        let sha256 = Loaders::open(&server).unwrap().get(LOADER).unwrap().sha256;
+        fs::write(server.state_dir.join("ipxe").join(sha256.to_string()), "ipxf").unwrap();
+        assert_eq!(served_without_sources(&server), None);
+        Loaders::open(&server).unwrap();
+        assert_eq!(served_without_sources(&server).unwrap(), "ipxe");
+    }
+
+    #[test]
+    fn an_empty_file_is_no_loader() {
+        let (dir, server) = server_with(b"");
+        assert!(find(&server, LOADER).is_none_or(|found| !found.source.starts_with(dir.path())));
+    }
+
+    #[test]
+    fn a_survey_writes_nothing() {
+        let (dir, server) = server_with(b"abc");
+        let entry = &survey(&server)[0];
+        assert!(entry.sha256.unwrap().to_string().starts_with("ba7816bf"));
+        assert_eq!((entry.bytes, &entry.source), (Some(3), &Some(dir.path().join(entry.name))));
+        assert!(!entry.cached && !server.state_dir.exists());
+        Loaders::open(&server).unwrap();
+        assert!(survey(&server)[0].cached);
+    }
 }

@@ -184,3 +184,60 @@ fn locate<'a>(network: &Network, interface: &str, links: &'a [Link]) -> Result<(
     };
     Ok((link, address?))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LAB: &str = "[network.lab]\ninterface = 'eth1'\ndhcp = 'server'\n";
+    const RANGE: &str = "range = '10.0.1.100-10.0.1.199'\n";
+
+    fn layout(config: &str, addresses: &[&str]) -> Layout {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("muster.toml");
+        std::fs::write(&path, format!("[server]\nstate_dir = 'state'\n{config}")).unwrap();
+        let addresses = addresses.iter().map(|address| address.parse().unwrap()).collect();
+        let link = Link { index: 2, name: "eth1".into(), mtu: 1500, is_loopback: false, addresses };
+        Layout::new(&crate::config::load(&path).unwrap(), &[link])
+    }
+
+    fn machine_at(ip: &str) -> String {
+        format!("[machine.node]\nmac = '52:54:00:00:00:01'\nip = '{ip}'\n")
+    }
+
+    #[test]
+    fn the_range_picks_the_subnet_and_each_address_in_it_is_an_endpoint() {
+        let layout = layout(&format!("{LAB}{RANGE}"), &["192.168.0.5/24", "10.0.1.1/24", "10.0.1.2/32"]);
+        let endpoints: Vec<_> = layout.endpoints.iter().map(|at| format!("{} {}", at.address, at.subnet)).collect();
+        assert_eq!(endpoints, ["10.0.1.1 10.0.1.0/24", "10.0.1.2 10.0.1.0/24"]);
+    }
+
+    #[test]
+    fn what_is_missing_is_waited_for_and_no_reservation_is_blamed() {
+        let config = format!("{LAB}[network.other]\ninterface = 'eth2'\ndhcp = 'server'\n{}", machine_at("10.0.1.11"));
+        let layout = layout(&config, &["169.254.3.4/16"]);
+        assert!(matches!(layout.absences[..], [Absence::Address { .. }, Absence::Interface { .. }]));
+        assert_eq!((layout.endpoints, layout.mismatches), (vec![], vec![]));
+    }
+
+    #[test]
+    fn a_range_beyond_the_real_subnet_is_not_served() {
+        let layout = layout(&format!("{LAB}{RANGE}"), &["10.0.1.1/25"]);
+        assert!(layout.mismatches[0].to_string().contains("is outside 10.0.1.0/25, the subnet of eth1; move"));
+        assert_eq!(layout.endpoints, []);
+    }
+
+    #[test]
+    fn a_reservation_must_be_inside_the_subnet_and_not_ours() {
+        let mismatches = |ip| layout(&format!("{LAB}{}", machine_at(ip)), &["10.0.1.1/24"]).mismatches;
+        assert_eq!(mismatches("10.0.1.11"), []);
+        assert!(matches!(mismatches("10.0.2.11")[..], [Mismatch::Reservation { .. }]));
+        assert!(matches!(mismatches("10.0.1.1")[..], [Mismatch::Taken { .. }]));
+    }
+
+    #[test]
+    fn two_networks_cannot_share_addresses() {
+        let config = format!("{LAB}[network.rack]\nsubnet = '10.0.2.0/24'\ngateway = '10.0.2.1'\n");
+        assert!(matches!(layout(&config, &["10.0.1.1/16"]).mismatches[..], [Mismatch::Overlap { .. }]));
+    }
+}

@@ -94,3 +94,49 @@ fn read_lease(row: &Row<'_>) -> rusqlite::Result<dhcp::Lease> {
 fn bad_column<E: Error + Send + Sync + 'static>(index: usize, kind: Type) -> impl FnOnce(E) -> rusqlite::Error {
     move |error| rusqlite::Error::FromSqlConversionFailure(index, kind, Box::new(error))
 }
+
+#[cfg(test)]
+mod tests {
+    use muster_core::dhcp::ClientId;
+
+    use super::*;
+
+    const MAC: MacAddr = MacAddr::new([0x52, 0x54, 0, 0, 0, 1]);
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    fn lease(client: ClientId, last: u8) -> dhcp::Lease {
+        let (address, network) = (Ipv4Addr::new(192, 168, 0, last), "lab".parse().unwrap());
+        dhcp::Lease { client, address, network, hostname: Some("node".into()), expires: at(100) }
+    }
+
+    fn database_with(leases: &[dhcp::Lease]) -> Connection {
+        let db = Connection::open_in_memory().unwrap();
+        db.execute_batch(include_str!("migrations/2-leases.sql")).unwrap();
+        leases.iter().for_each(|lease| apply(&db, &Change::Put(lease.clone())).unwrap());
+        db
+    }
+
+    #[test]
+    fn leases_come_back_as_stored_in_the_order_of_their_addresses() {
+        let leases = [lease(ClientId::Opaque([1, 2, 3].into()), 9), lease(ClientId::Mac(MAC), 10)];
+        let db = database_with(&leases);
+        assert_eq!(restore(&db, at(0)).unwrap(), leases);
+        assert_eq!(list(&db, at(99)).unwrap().iter().map(|lease| lease.mac).collect::<Vec<_>>(), [None, Some(MAC)]);
+        assert_eq!(addresses_of(&db, &[MAC], at(99)).unwrap(), [leases[1].address]);
+        assert_eq!(list(&db, at(100)).unwrap(), []);
+    }
+
+    #[test]
+    fn an_ended_lease_is_hidden_at_once_and_forgotten_after_a_month() {
+        let lease = lease(ClientId::Mac(MAC), 10);
+        let db = database_with(std::slice::from_ref(&lease));
+        apply(&db, &Change::End { address: lease.address, at: at(5) }).unwrap();
+        assert!(addresses_of(&db, &[MAC], at(5)).unwrap().is_empty());
+        assert_eq!(restore(&db, at(6)).unwrap().len(), 1);
+        assert_eq!(restore(&db, at(6) + MEMORY).unwrap(), []);
+        assert_eq!(list(&db, at(0)).unwrap(), []);
+    }
+}

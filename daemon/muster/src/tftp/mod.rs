@@ -1,6 +1,8 @@
 //! TFTP, for firmware that can fetch its loader in no other way. It serves the loaders from
 //! memory, and has no path to the file system.
 
+#[cfg(test)]
+mod tests;
 mod transfer;
 
 use std::{

@@ -27,7 +27,7 @@ pub use record::{
 pub use report::{BadReport, Report, Stage};
 pub use state::State;
 pub use timeouts::Timeouts;
-pub use work::{Identity, Work};
+pub use work::{Delivery, Identity, Work};
 
 use crate::{disk::DiskHint, facts::InstallId, name::MachineName, secret::Secret};
 

@@ -70,6 +70,8 @@ pub struct Boot {
     /// Runtimes other than ours send none.
     pub id: Option<BootId>,
     pub heard: Timestamp,
+    /// The address at which it reaches muster.
+    pub server: Ipv4Addr,
     pub ssh: Option<SshTarget>,
     pub instruction: Option<Instruction>,
     pub instructed: Option<Timestamp>,

@@ -70,6 +70,8 @@ pub struct BadReport;
 pub struct Report {
     pub stage: Stage,
     pub peer: Ipv4Addr,
+    /// The address that it was posted to.
+    pub server: Ipv4Addr,
     pub boot_id: Option<BootId>,
     pub install_id: Option<InstallId>,
     pub ssh_port: u16,
@@ -83,7 +85,7 @@ pub struct Report {
 impl Report {
     /// Only the stage must be right. Runtimes differ, so any other field that is not as expected
     /// counts as absent.
-    pub fn read(event: &Map<String, Value>, peer: Ipv4Addr) -> Result<Self, BadReport> {
+    pub fn read(event: &Map<String, Value>, peer: Ipv4Addr, server: Ipv4Addr) -> Result<Self, BadReport> {
         let text = |key: &str| event.get(key).and_then(Value::as_str).filter(|text| !text.is_empty());
         let port = match event.get("sshPort") {
             Some(Value::Number(port)) => port.as_u64().and_then(|port| port.try_into().ok()),
@@ -93,6 +95,7 @@ impl Report {
         Ok(Self {
             stage: text("stage").and_then(Stage::parse).ok_or(BadReport)?,
             peer,
+            server,
             boot_id: text("boot_id").map(|id| BootId(printable(id, 64))),
             install_id: text("install_id").and_then(|id| id.parse().ok()),
             ssh_port: port.filter(|port| *port != 0).unwrap_or(SSH_PORT),
@@ -147,6 +150,7 @@ impl Change<'_> {
         let boot = attempt.boot.get_or_insert(Boot {
             id: None,
             heard: self.now,
+            server: report.server,
             ssh: None,
             instruction: None,
             instructed: None,

@@ -1,5 +1,7 @@
 //! What the daemon should be doing for a machine, and what comes of it.
 
+use std::net::Ipv4Addr;
+
 use jiff::Timestamp;
 
 use super::{
@@ -10,11 +12,7 @@ use crate::{facts::InstallId, text::printable};
 /// Each can be repeated, and dropped at any point.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Work {
-    Deliver {
-        runtime: SshTarget,
-        boot: BootId,
-        instruction: Instruction,
-    },
+    Deliver(Delivery),
     /// Log in, and ask who is there. `given_up` means that its deadline has passed.
     FindSystem {
         system: SshTarget,
@@ -24,6 +22,15 @@ pub enum Work {
     Join {
         system: SshTarget,
     },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Delivery {
+    pub runtime: SshTarget,
+    pub boot: BootId,
+    /// The address at which the runtime reaches muster.
+    pub server: Ipv4Addr,
+    pub instruction: Instruction,
 }
 
 /// What a system that answered says of itself.
@@ -38,10 +45,8 @@ pub struct Identity {
 
 impl Record {
     pub fn work(&self, now: Timestamp) -> Option<Work> {
-        if let Some(work @ Work::Deliver { .. }) =
-            self.delivery().filter(|_| self.boot().is_some_and(|boot| !boot.delivered))
-        {
-            return Some(work);
+        if let Some(delivery) = self.delivery().filter(|_| self.boot().is_some_and(|boot| !boot.delivered)) {
+            return Some(Work::Deliver(delivery));
         }
         let install = self.install.as_ref()?;
         let find = |given_up| Work::FindSystem { system: install.ssh.clone(), install: install.id, given_up };
@@ -62,9 +67,10 @@ impl Record {
     }
 
     /// The instruction that the runtime should have, whether or not it has been sent.
-    pub fn delivery(&self) -> Option<Work> {
+    pub fn delivery(&self) -> Option<Delivery> {
         let boot = self.boot()?;
-        Some(Work::Deliver {
+        Some(Delivery {
+            server: boot.server,
             runtime: boot.ssh.clone()?,
             boot: boot.id.clone()?,
             instruction: boot.instruction.clone()?,

@@ -67,7 +67,9 @@ impl Bench {
         if self.context.declared.runtime == Some(Runtime::Ours) {
             event.entry("boot_id").or_insert(format!("boot-{}", self.boots).into());
         }
-        self.try_apply(Input::Report(Box::new(Report::read(event, [10, 0, 0, 1].into()).unwrap())))
+        self.try_apply(Input::Report(Box::new(
+            Report::read(event, [10, 0, 0, 1].into(), [10, 0, 0, 254].into()).unwrap(),
+        )))
     }
 
     fn post(&mut self, stage: &str) -> State {

@@ -1,0 +1,9 @@
+//! Unguessable values.
+
+use ring::rand::{SecureRandom, SystemRandom};
+
+pub fn bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    SystemRandom::new().fill(&mut bytes).expect("getrandom does not fail on Linux 3.17 and later");
+    bytes
+}

@@ -1,0 +1,124 @@
+//! What machines have posted and what muster has decided, in order.
+
+use jiff::Timestamp;
+use muster_core::{
+    lifecycle::{Stage, State},
+    name::MachineName,
+};
+use rusqlite::Connection;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::json::Json;
+
+const KEPT_PER_MACHINE: u32 = 1000;
+/// With events of up to 256 KiB, this bounds an answer's size.
+const PAGE_LENGTH: u32 = 100;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct EventId(pub i64);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Event {
+    /// Given by the store.
+    pub id: EventId,
+    pub time: Timestamp,
+    pub machine: MachineName,
+    pub source: Source,
+    pub stage: String,
+    /// The machine's state afterwards.
+    pub state: State,
+    /// One printable line.
+    pub summary: String,
+    /// Whatever else the machine posted.
+    #[serde(flatten)]
+    pub posted: Map<String, Value>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Source {
+    Machine,
+    Muster,
+}
+
+impl Event {
+    pub fn is_heartbeat(&self) -> bool {
+        self.stage == Stage::Heartbeat.name()
+    }
+
+    /// Keeps every posted field without letting one pass for muster's own.
+    pub fn keep_posted(mut posted: Map<String, Value>) -> Map<String, Value> {
+        posted.remove("stage");
+        for own in ["id", "time", "machine", "source", "state", "summary"] {
+            if let Some(value) = posted.remove(own) {
+                posted.insert(format!("posted_{own}"), value);
+            }
+        }
+        posted
+    }
+}
+
+pub fn append(db: &Connection, event: &Event) -> rusqlite::Result<()> {
+    let machine = event.machine.as_str();
+    if event.is_heartbeat() {
+        // Of a run of heartbeats only the last stays, or a long wait would push the story out.
+        db.prepare_cached(
+            "DELETE FROM events WHERE id = (SELECT max(id) FROM events WHERE machine = ?1) AND event ->> 'stage' = ?2",
+        )?
+        .execute((machine, &event.stage))?;
+    }
+    db.prepare_cached("INSERT INTO events (machine, event) VALUES (?1, ?2)")?.execute((machine, Json(event)))?;
+    db.prepare_cached(
+        "DELETE FROM events WHERE machine = ?1
+         AND id <= (SELECT id FROM events WHERE machine = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)",
+    )?
+    .execute((machine, KEPT_PER_MACHINE))?;
+    Ok(())
+}
+
+/// The next page of events, oldest first.
+pub fn after(db: &Connection, machine: Option<&MachineName>, after: EventId) -> rusqlite::Result<Vec<Event>> {
+    let newest: i64 = db.query_row("SELECT coalesce(max(id), 0) FROM events", [], |row| row.get(0))?;
+    // A follower from before the database was replaced starts over.
+    let after = if after.0 > newest { 0 } else { after.0 };
+    let mut query = db.prepare_cached(match machine {
+        Some(_) => "SELECT id, event FROM events WHERE machine = ?1 AND id > ?2 ORDER BY id LIMIT ?3",
+        None => "SELECT id, event FROM events WHERE ?1 IS NULL AND id > ?2 ORDER BY id LIMIT ?3",
+    })?;
+    let event = |row: &rusqlite::Row<'_>| Ok(Event { id: EventId(row.get(0)?), ..row.get::<_, Json<Event>>(1)?.0 });
+    query.query_map((machine.map(MachineName::as_str), after, PAGE_LENGTH), event)?.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn event(machine: &str, stage: &str) -> Event {
+        Event {
+            id: EventId::default(),
+            time: Timestamp::UNIX_EPOCH,
+            machine: machine.parse().unwrap(),
+            source: Source::Machine,
+            stage: stage.into(),
+            state: State::Booting,
+            summary: String::new(),
+            posted: Map::new(),
+        }
+    }
+
+    #[test]
+    fn a_noisy_machine_is_bounded_and_costs_others_nothing() {
+        let db = crate::store::schema::open(":memory:".as_ref()).unwrap();
+        for stage in ["ssh-ready", "heartbeat", "heartbeat", "heartbeat"] {
+            append(&db, &event("quiet", stage)).unwrap();
+        }
+        for _ in 0..KEPT_PER_MACHINE + 50 {
+            append(&db, &event("noisy", "installing")).unwrap();
+        }
+        let quiet = after(&db, Some(&"quiet".parse().unwrap()), EventId(0)).unwrap();
+        assert_eq!(quiet.iter().map(|event| event.stage.as_str()).collect::<Vec<_>>(), ["ssh-ready", "heartbeat"]);
+        let total: u32 = db.query_row("SELECT count(*) FROM events", [], |row| row.get(0)).unwrap();
+        assert_eq!(total, KEPT_PER_MACHINE + 2);
+    }
+}

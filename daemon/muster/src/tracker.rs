@@ -1,0 +1,237 @@
+//! The one door to the lifecycle: applies an input, commits it, tells the log, and wakes whoever
+//! waits for changes.
+
+use std::{
+    collections::{HashMap, HashSet},
+    net::Ipv4Addr,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use jiff::Timestamp;
+use muster_core::{
+    facts::InstallId,
+    lifecycle::{Clock, Context, Declared, Input, Note, Record, Refusal, Report, Runtime, State},
+    name::MachineName,
+    secret::Secret,
+};
+use rusqlite::Connection;
+use serde_json::{Map, Value};
+use tokio::sync::watch;
+
+use crate::{
+    config::{Installer, Machine},
+    random,
+    store::{
+        Store, StoreError,
+        events::{self, Event, EventId, Source},
+        leases, records,
+    },
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ApplyError {
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error("the token is no longer valid")]
+    StaleToken,
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+#[derive(Debug)]
+pub struct Applied {
+    pub record: Arc<Record>,
+    pub notes: Vec<Note>,
+}
+
+/// An event as a machine posted it.
+pub struct Posted {
+    pub token: Secret,
+    pub fields: Map<String, Value>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Tracker(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    store: Store,
+    listening_since: Timestamp,
+    /// Counts on the store's thread, and so in the order of the commits.
+    revisions: AtomicU64,
+    committed: Mutex<Committed>,
+    changes: watch::Sender<()>,
+}
+
+/// A copy of what is on the disk.
+#[derive(Debug, Default)]
+struct Committed {
+    records: HashMap<MachineName, (u64, Arc<Record>)>,
+    changed: HashSet<MachineName>,
+}
+
+impl Tracker {
+    pub async fn load(store: Store) -> Result<Self, StoreError> {
+        let records = store.run(records::load_all).await?;
+        let records = records.into_iter().map(|(name, record)| (name, (0, Arc::new(record)))).collect();
+        Ok(Self(Arc::new(Shared {
+            store,
+            listening_since: Timestamp::now(),
+            revisions: AtomicU64::new(1),
+            committed: Mutex::new(Committed { records, changed: HashSet::new() }),
+            changes: watch::Sender::new(()),
+        })))
+    }
+
+    pub fn clock(&self) -> Clock {
+        Clock { now: Timestamp::now(), listening_since: self.0.listening_since }
+    }
+
+    fn committed(&self) -> MutexGuard<'_, Committed> {
+        self.0.committed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn record(&self, name: &MachineName) -> Arc<Record> {
+        self.committed().records.get(name).map(|(_, record)| record.clone()).unwrap_or_default()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.0.changes.subscribe()
+    }
+
+    /// The machines that changed since the last call.
+    pub fn take_changed(&self) -> HashSet<MachineName> {
+        std::mem::take(&mut self.committed().changed)
+    }
+
+    /// Reserved addresses first, then leased ones.
+    pub async fn addresses(&self, machine: &Machine) -> Result<Vec<Ipv4Addr>, StoreError> {
+        let macs: Vec<_> = machine.nics.iter().map(|nic| nic.mac).collect();
+        let leased = self.0.store.run(move |db| leases::addresses_of(db, &macs, Timestamp::now())).await?;
+        let mut addresses: Vec<_> = machine.nics.iter().filter_map(|nic| nic.ip).collect();
+        for address in leased {
+            if !addresses.contains(&address) {
+                addresses.push(address);
+            }
+        }
+        Ok(addresses)
+    }
+
+    pub async fn apply(&self, machine: &Machine, input: Input) -> Result<Applied, ApplyError> {
+        self.commit(machine, input, None).await
+    }
+
+    pub async fn report(&self, machine: &Machine, report: Report, posted: Posted) -> Result<Applied, ApplyError> {
+        self.commit(machine, Input::Report(Box::new(report)), Some(posted)).await
+    }
+
+    async fn commit(&self, machine: &Machine, input: Input, posted: Option<Posted>) -> Result<Applied, ApplyError> {
+        let (tracker, declared) = (self.clone(), declared(machine));
+        // In a task of its own: a caller that hangs up must not leave our copy behind the disk.
+        let task = tokio::spawn(async move {
+            let (name, deciding) = (declared.name.clone(), tracker.clone());
+            let decided = tracker.0.store.run(move |db| deciding.decide(db, declared, input, posted)).await??;
+            tracker.publish(name, &decided);
+            Ok(decided.applied)
+        });
+        task.await.unwrap_or(Err(StoreError::Dropped.into()))
+    }
+
+    fn decide(
+        &self,
+        db: &Connection,
+        declared: Declared,
+        input: Input,
+        posted: Option<Posted>,
+    ) -> rusqlite::Result<Result<Decided, ApplyError>> {
+        let name = declared.name.clone();
+        let mut record = records::load(db, &name)?;
+        if posted.as_ref().is_some_and(|posted| !record.accepts_token(posted.token.expose())) {
+            return Ok(Err(ApplyError::StaleToken));
+        }
+        let heard = match (&input, posted) {
+            (Input::Report(report), Some(posted)) => {
+                Some((report.stage.name().to_owned(), report.summary(), posted.fields))
+            }
+            _ => None,
+        };
+        let context = Context {
+            declared,
+            clock: self.clock(),
+            fresh_token: Secret::new(hex::encode(random::bytes::<16>())),
+            fresh_id: InstallId(u128::from_be_bytes(random::bytes())),
+        };
+        let before = record.clone();
+        let notes = match record.apply(input, &context) {
+            Ok(notes) => notes,
+            Err(refusal) => return Ok(Err(refusal.into())),
+        };
+        let event = |source, stage, summary, posted| Event {
+            id: EventId::default(),
+            time: context.clock.now,
+            machine: name.clone(),
+            source,
+            stage,
+            state: record.state,
+            summary,
+            posted,
+        };
+        let events: Vec<Event> = heard
+            .map(|(stage, summary, fields)| event(Source::Machine, stage, summary, Event::keep_posted(fields)))
+            .into_iter()
+            .chain(
+                notes.iter().map(|note| event(Source::Muster, note.stage().to_owned(), note.to_string(), Map::new())),
+            )
+            .collect();
+        if record != before {
+            records::save(db, &name, &record)?;
+        }
+        events.iter().try_for_each(|event| events::append(db, event))?;
+        let revision = self.0.revisions.fetch_add(1, Ordering::Relaxed);
+        Ok(Ok(Decided { revision, events, applied: Applied { record: Arc::new(record), notes } }))
+    }
+
+    fn publish(&self, name: MachineName, decided: &Decided) {
+        decided.events.iter().for_each(log);
+        let mut committed = self.committed();
+        let known = committed.records.entry(name.clone()).or_default();
+        if known.0 < decided.revision {
+            *known = (decided.revision, decided.applied.record.clone());
+        }
+        committed.changed.insert(name);
+        self.0.changes.send_replace(());
+    }
+}
+
+struct Decided {
+    revision: u64,
+    events: Vec<Event>,
+    applied: Applied,
+}
+
+fn log(event: &Event) {
+    let Event { machine, summary, .. } = event;
+    match event.source {
+        Source::Machine if event.is_heartbeat() => tracing::debug!("{machine}: {summary}"),
+        Source::Muster if event.state == State::Failed => tracing::error!("{machine}: {summary}"),
+        _ => tracing::info!("{machine}: {summary}"),
+    }
+}
+
+pub fn declared(machine: &Machine) -> Declared {
+    let profile = machine.profile.as_deref();
+    Declared {
+        name: machine.name.clone(),
+        runtime: profile.map(|profile| match profile.installer {
+            Installer::DiskImage => Runtime::Ours,
+            Installer::Custom => Runtime::Custom,
+        }),
+        disk: profile.and_then(|profile| profile.disk.clone()),
+        protected: profile.is_some_and(|profile| profile.protected),
+        in_cluster: machine.membership.is_some(),
+        timeouts: profile.map(|profile| profile.timeouts).unwrap_or_default(),
+    }
+}

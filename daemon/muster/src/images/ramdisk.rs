@@ -8,6 +8,9 @@ use std::process::{Command, ExitStatus, Stdio};
 
 use tempfile::NamedTempFile;
 
+pub const KERNEL: &str = "vmlinuz";
+pub const INITRD: &str = "initrd.img";
+
 const DRACUT_LIBRARY: &str = "/usr/lib/dracut";
 
 /// Where dracut looks for programs, whatever the caller's PATH is.
@@ -110,8 +113,8 @@ pub fn build(options: &RamdiskOptions) -> Result<Ramdisk, RamdiskError> {
 
     Ok(Ramdisk {
         kernel_version: kernel.version,
-        initrd: publish(staged_initrd, output.join("initrd.img"))?,
-        kernel: publish(staged_kernel, output.join("vmlinuz"))?,
+        initrd: publish(staged_initrd, output.join(INITRD))?,
+        kernel: publish(staged_kernel, output.join(KERNEL))?,
     })
 }
 

@@ -1,0 +1,70 @@
+//! muster's own key. It lives beside the database, not in it: losing the database must not lock
+//! muster out of what it has installed.
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use russh::keys::{
+    PrivateKey,
+    ssh_key::{self, LineEnding, private::Ed25519Keypair},
+};
+
+use crate::random;
+
+#[derive(Debug, thiserror::Error)]
+pub enum KeyError {
+    #[error("cannot use muster's SSH key {}", path.display())]
+    File { path: PathBuf, source: io::Error },
+    #[error("muster's SSH key {} is damaged; restore it, or remove it and give installed machines the new one", path.display())]
+    Damaged { path: PathBuf, source: ssh_key::Error },
+}
+
+#[derive(Clone)]
+pub struct SshKey {
+    pub(super) private: Arc<PrivateKey>,
+    public_line: Arc<str>,
+}
+
+impl SshKey {
+    pub fn path(state_dir: &Path) -> PathBuf {
+        state_dir.join("ssh/id_ed25519")
+    }
+
+    pub fn load_or_generate(state_dir: &Path) -> Result<Self, KeyError> {
+        let path = Self::path(state_dir);
+        let file_error = |source| KeyError::File { path: path.clone(), source };
+        let damaged = |source| KeyError::Damaged { path: path.clone(), source };
+        let private = match fs::read(&path) {
+            Ok(pem) => PrivateKey::from_openssh(pem).map_err(damaged)?,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                let mut private = PrivateKey::from(Ed25519Keypair::from_seed(&random::bytes()));
+                private.set_comment("muster");
+                write_private(&path, &private.to_openssh(LineEnding::LF).map_err(damaged)?).map_err(file_error)?;
+                private
+            }
+            Err(error) => return Err(file_error(error)),
+        };
+        let public_line = private.public_key().to_openssh().map_err(damaged)?.into();
+        Ok(Self { private: Arc::new(private), public_line })
+    }
+
+    /// The public half, as a line for `authorized_keys`.
+    pub fn public_line(&self) -> &str {
+        &self.public_line
+    }
+}
+
+fn write_private(path: &Path, pem: &str) -> io::Result<()> {
+    let dir = path.parent().unwrap_or(path);
+    fs::create_dir_all(dir)?;
+    // A temporary file is made with mode 0600.
+    let mut file = tempfile::NamedTempFile::new_in(dir)?;
+    file.write_all(pem.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist_noclobber(path)?;
+    fs::File::open(dir)?.sync_all()
+}

@@ -1,0 +1,146 @@
+//! The administrative API. Whoever can open its Unix socket is an administrator.
+
+mod view;
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Json, Router,
+    extract::{Path, Query, State},
+    http::StatusCode,
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use jiff::Timestamp;
+use muster_core::{
+    lifecycle::{Input, SshTarget},
+    name::MachineName,
+};
+use serde::{Deserialize, Serialize};
+pub use view::{InstallView, MachineView, OrderView};
+
+use crate::{
+    app::App,
+    config::Machine,
+    store::{
+        StoreError,
+        events::{self, Event, EventId},
+        leases::{self, Lease},
+    },
+    tracker::ApplyError,
+};
+
+/// How long a request for news stays open when there is none.
+const LONG_POLL: Duration = Duration::from_secs(5);
+
+pub fn routes(app: App) -> Router {
+    Router::new()
+        .route("/v1/machines", get(list_machines))
+        .route("/v1/machines/{name}", get(show_machine))
+        .route("/v1/machines/{name}/install", post(install))
+        .route("/v1/machines/{name}/cancel", post(async |app, name| command(app, name, Input::Cancel).await))
+        .route("/v1/machines/{name}/resume", post(async |app, name| command(app, name, Input::Resume).await))
+        .route("/v1/machines/{name}/ssh", get(ssh_target))
+        .route("/v1/events", get(list_events))
+        .route("/v1/leases", get(list_leases))
+        .with_state(app)
+}
+
+#[derive(Debug, thiserror::Error)]
+enum ApiError {
+    #[error("no machine is named {0:?}; `muster machine list` shows those that the daemon knows")]
+    NoSuchMachine(String),
+    #[error("{0} has not reported an SSH server yet; `muster machine show {0}` says where it is")]
+    NoSsh(MachineName),
+    #[error(transparent)]
+    Apply(#[from] ApplyError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ErrorBody {
+    pub error: String,
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let status = match self {
+            Self::NoSuchMachine(_) => StatusCode::NOT_FOUND,
+            Self::NoSsh(_) | Self::Apply(ApplyError::Refused(_)) => StatusCode::CONFLICT,
+            Self::Apply(_) | Self::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        (status, Json(ErrorBody { error: self.to_string() })).into_response()
+    }
+}
+
+fn declared_machine(app: &App, name: String) -> Result<Arc<Machine>, ApiError> {
+    app.machine(&name).ok_or(ApiError::NoSuchMachine(name))
+}
+
+async fn list_machines(State(app): State<App>) -> Result<Json<Vec<MachineView>>, ApiError> {
+    let views = app.config.machines.values().map(|machine| MachineView::of(&app, machine));
+    Ok(Json(futures_util::future::join_all(views).await.into_iter().collect::<Result<_, _>>()?))
+}
+
+async fn show_machine(State(app): State<App>, Path(name): Path<String>) -> Result<Json<MachineView>, ApiError> {
+    Ok(Json(MachineView::of(&app, &*declared_machine(&app, name)?).await?))
+}
+
+#[derive(Deserialize)]
+struct InstallOptions {
+    #[serde(default)]
+    wipe: bool,
+}
+
+/// What came of a command.
+#[derive(Serialize, Deserialize)]
+pub struct Done {
+    pub notes: Vec<String>,
+    pub machine: MachineView,
+}
+
+async fn install(
+    app: State<App>,
+    name: Path<String>,
+    Query(options): Query<InstallOptions>,
+) -> Result<Json<Done>, ApiError> {
+    command(app, name, Input::Order { wipe: options.wipe }).await
+}
+
+async fn command(State(app): State<App>, Path(name): Path<String>, input: Input) -> Result<Json<Done>, ApiError> {
+    let machine = declared_machine(&app, name)?;
+    let notes = app.tracker.apply(&machine, input).await?.notes.iter().map(ToString::to_string).collect();
+    Ok(Json(Done { notes, machine: MachineView::of(&app, &machine).await? }))
+}
+
+async fn ssh_target(State(app): State<App>, Path(name): Path<String>) -> Result<Json<SshTarget>, ApiError> {
+    let name = declared_machine(&app, name)?.name.clone();
+    app.tracker.record(&name).ssh_target().cloned().map(Json).ok_or(ApiError::NoSsh(name))
+}
+
+#[derive(Deserialize)]
+struct EventFilter {
+    machine: Option<MachineName>,
+    #[serde(default)]
+    after: EventId,
+    /// Wait a while for news, where there is none.
+    #[serde(default)]
+    wait: bool,
+}
+
+async fn list_events(State(app): State<App>, Query(filter): Query<EventFilter>) -> Result<Json<Vec<Event>>, ApiError> {
+    let mut changes = app.tracker.changes();
+    let give_up = tokio::time::Instant::now() + LONG_POLL;
+    loop {
+        let machine = filter.machine.clone();
+        let page = app.store.run(move |db| events::after(db, machine.as_ref(), filter.after)).await?;
+        if !page.is_empty() || !filter.wait || tokio::time::timeout_at(give_up, changes.changed()).await.is_err() {
+            return Ok(Json(page));
+        }
+    }
+}
+
+async fn list_leases(State(app): State<App>) -> Result<Json<Vec<Lease>>, ApiError> {
+    Ok(Json(app.store.run(|db| leases::list(db, Timestamp::now())).await?))
+}

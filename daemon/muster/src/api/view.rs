@@ -1,0 +1,91 @@
+//! A machine as operators see it. It never holds a token.
+
+use std::net::Ipv4Addr;
+
+use jiff::Timestamp;
+use muster_core::{
+    facts::{Disk, Facts, InstallId},
+    lifecycle::{Failure, Lapse, Netboot, Sighting, State},
+    mac::MacAddr,
+    name::{ClusterName, MachineName, ProfileName},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{app::App, config::Machine, store::StoreError, tracker::declared};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MachineView {
+    pub name: MachineName,
+    pub state: State,
+    pub since: Option<Timestamp>,
+    /// Why it is in that state, or what is awaited.
+    pub status: String,
+    pub deadline: Option<Timestamp>,
+    pub mac: Vec<MacAddr>,
+    /// Reserved or leased.
+    pub ip: Option<Ipv4Addr>,
+    pub profile: Option<ProfileName>,
+    pub cluster: Option<ClusterName>,
+    /// What its next netboot gets: `address`, `installer` or `disk`.
+    pub netboot: String,
+    pub order: Option<OrderView>,
+    pub lapsed_order: Option<Lapse>,
+    pub install: Option<InstallView>,
+    pub failure: Option<Failure>,
+    pub last_seen: Option<Sighting>,
+    pub facts: Option<Facts>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct OrderView {
+    pub wipe: bool,
+    pub given: Timestamp,
+    pub expires: Timestamp,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct InstallView {
+    pub id: Option<InstallId>,
+    pub disk: Option<Disk>,
+    pub began: Timestamp,
+    pub completed: bool,
+}
+
+impl MachineView {
+    pub(super) async fn of(app: &App, machine: &Machine) -> Result<Self, StoreError> {
+        let ip = app.tracker.addresses(machine).await?.first().copied();
+        let (record, declared, clock) = (app.tracker.record(&machine.name), declared(machine), app.tracker.clock());
+        let netboot = match record.netboot(&declared, clock.now) {
+            _ if machine.profile.is_none() => "address",
+            Netboot::Runtime => "installer",
+            Netboot::Disk => "disk",
+        };
+        Ok(Self {
+            name: machine.name.clone(),
+            state: record.state,
+            since: record.since,
+            status: record.status(&declared),
+            deadline: record.deadline(&declared, clock),
+            mac: machine.nics.iter().map(|nic| nic.mac).collect(),
+            ip,
+            profile: machine.profile.as_ref().and_then(|profile| profile.name.clone()),
+            cluster: machine.membership.as_ref().map(|membership| membership.cluster.name.clone()),
+            netboot: netboot.to_owned(),
+            order: record.order.as_ref().map(|order| OrderView {
+                wipe: order.wipe,
+                given: order.given,
+                expires: order.expires,
+            }),
+            lapsed_order: record.lapse.clone(),
+            install: record.install.as_ref().map(|install| InstallView {
+                id: install.id,
+                disk: install.disk.clone(),
+                began: install.began,
+                completed: install.completed,
+            }),
+            failure: record.failure.clone(),
+            last_seen: record.last_seen.clone(),
+            facts: record.facts.clone(),
+        })
+    }
+}

@@ -1,0 +1,143 @@
+//! Commands and flags.
+
+use std::{ffi::OsString, path::PathBuf, time::Duration};
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use muster_core::name::MachineName;
+
+use super::wait::Goal;
+
+/// A netboot appliance: from a blank machine to a Kubernetes node
+#[derive(Parser)]
+#[command(name = "muster", version, after_help = "Exit status: 0 done, 1 failed, 2 wrong usage.")]
+pub(super) struct Arguments {
+    /// The main configuration file
+    #[arg(long, global = true, env = "MUSTER_CONFIG", default_value = "/etc/muster/muster.toml", value_name = "FILE")]
+    pub config: PathBuf,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Run the daemon
+    Serve {
+        /// Also log every packet and request
+        #[arg(short, long)]
+        verbose: bool,
+    },
+    /// Report every error in the configuration; needs no daemon
+    Check,
+    /// Print a document as a machine would get it, with placeholders; needs no daemon
+    Render { name: MachineName, document: Document },
+    /// Show machines
+    #[command(subcommand)]
+    Machine(MachineCommand),
+    /// Order machines to install
+    #[command(after_help = "A machine that is not running its installer acts on the order at its next netboot.")]
+    Install {
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<MachineName>,
+        /// Erase the machine's install disk, whatever it holds
+        #[arg(long)]
+        wipe: bool,
+    },
+    /// Withdraw an order, and keep a blank machine from installing by itself
+    Cancel {
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<MachineName>,
+    },
+    /// Go on with machines that failed after their disk was written; reinstalls nothing
+    Resume {
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<MachineName>,
+    },
+    /// Wait until machines are at or past a state; fails at once if one fails
+    Wait {
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<MachineName>,
+        /// A state, or `done`: joined for a member of a cluster, else installed
+        #[arg(long = "for", value_name = "STATE")]
+        goal: Goal,
+        /// Give up after this long, such as 90s or 20m
+        #[arg(long, value_parser = parse_duration)]
+        timeout: Option<Duration>,
+    },
+    /// Print what machines have reported and what muster has decided
+    Events {
+        name: Option<MachineName>,
+        /// Keep printing new events
+        #[arg(short, long)]
+        follow: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// List DHCP leases
+    Leases(Format),
+    /// Log in to a machine's installer or installed system, as root
+    Ssh {
+        name: MachineName,
+        /// Run this instead of a shell
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        command: Vec<OsString>,
+    },
+    /// Prepare images
+    #[command(subcommand)]
+    Image(ImageCommand),
+    /// Show the iPXE cache
+    #[command(subcommand)]
+    Ipxe(IpxeCommand),
+}
+
+#[derive(Subcommand)]
+pub(super) enum MachineCommand {
+    /// List machines, each with the reason for its state
+    List(Format),
+    /// Show all that is known of one machine
+    Show {
+        name: MachineName,
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+#[derive(Subcommand)]
+pub(super) enum ImageCommand {
+    /// Build the ramdisk that installs disk images, from this host's kernel
+    Ramdisk {
+        /// A folder name in /lib/modules [default: the running kernel, else the newest]
+        #[arg(long, value_name = "VERSION")]
+        kernel_version: Option<String>,
+        /// Where to put it [default: where the daemon looks]
+        #[arg(long, value_name = "DIR")]
+        output: Option<PathBuf>,
+    },
+}
+
+#[derive(Subcommand)]
+pub(super) enum IpxeCommand {
+    /// List the loaders and where each comes from; needs no daemon
+    List(Format),
+}
+
+#[derive(Args, Clone, Copy)]
+pub(super) struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(ValueEnum, Clone, Copy)]
+pub(super) enum Document {
+    /// The script that boots its installer
+    Ipxe,
+    /// The script that its ramdisk runs
+    Runtime,
+    /// What an image with cloud-init is given
+    UserData,
+}
+
+/// A bare number is seconds.
+fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
+}

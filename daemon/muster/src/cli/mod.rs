@@ -1,0 +1,91 @@
+//! The command line.
+
+mod arguments;
+mod client;
+mod events;
+mod local;
+mod machines;
+mod output;
+mod ssh;
+mod wait;
+
+use std::{io::IsTerminal, path::Path, process::ExitCode};
+
+use arguments::{Arguments, Command, ImageCommand, IpxeCommand, MachineCommand};
+use clap::Parser;
+use client::Client;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+
+use crate::{config, daemon, error::chain};
+
+pub fn main() -> ExitCode {
+    let Arguments { config, command } = Arguments::parse();
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but one crypto library serves TLS and SSH")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let runtime = match command {
+        Command::Serve { .. } => tokio::runtime::Builder::new_multi_thread(),
+        _ => tokio::runtime::Builder::new_current_thread(),
+    }
+    .enable_all()
+    .build();
+    let result = runtime.map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(run(&config, command));
+        // Everything acknowledged is stored, so nothing is worth waiting for.
+        runtime.shutdown_background();
+        result
+    });
+    result.unwrap_or_else(|error| report(&error))
+}
+
+async fn run(config_path: &Path, command: Command) -> anyhow::Result<ExitCode> {
+    let server = || config::locate(config_path);
+    let client = || server().map(|server| Client::new(server.socket));
+    match command {
+        Command::Serve { verbose } => {
+            let config = config::load(config_path)?;
+            log_to_stderr(verbose);
+            daemon::serve(config).await?;
+        }
+        Command::Check => local::check(config_path)?,
+        Command::Render { name, document } => local::render(config_path, &name, document)?,
+        Command::Image(ImageCommand::Ramdisk { kernel_version, output }) => {
+            local::build_ramdisk(config_path, kernel_version, output)?;
+        }
+        Command::Ipxe(IpxeCommand::List(format)) => local::list_loaders(&server()?, format)?,
+        Command::Machine(MachineCommand::List(format)) => machines::list(&client()?, format).await?,
+        Command::Machine(MachineCommand::Show { name, format }) => machines::show(&client()?, &name, format).await?,
+        Command::Leases(format) => machines::leases(&client()?, format).await?,
+        Command::Install { names, wipe } => {
+            return machines::command(&client()?, &names, &format!("install?wipe={wipe}")).await;
+        }
+        Command::Cancel { names } => return machines::command(&client()?, &names, "cancel").await,
+        Command::Resume { names } => return machines::command(&client()?, &names, "resume").await,
+        Command::Wait { names, goal, timeout } => wait::wait(&client()?, &names, goal, timeout).await?,
+        Command::Events { name, follow, format } => events::print(&client()?, name.as_ref(), follow, format).await?,
+        Command::Ssh { name, command } => return ssh::log_in(&server()?, &name, &command).await,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn log_to_stderr(verbose: bool) {
+    let level = if verbose { LevelFilter::DEBUG } else { LevelFilter::INFO };
+    // Libraries may log what they send, tokens included.
+    let only_ours = Targets::new().with_target("muster", level);
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    tracing_subscriber::registry().with(lines).with(only_ours).init();
+}
+
+fn report(error: &anyhow::Error) -> ExitCode {
+    if error.is::<output::ReaderGone>() {
+        return ExitCode::SUCCESS;
+    }
+    match error.downcast_ref::<config::Problems>() {
+        Some(problems) => {
+            let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+            eprintln!("{}", problems.render(colour).trim_end());
+        }
+        None => eprintln!("muster: {}", chain(error.as_ref())),
+    }
+    ExitCode::FAILURE
+}

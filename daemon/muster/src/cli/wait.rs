@@ -1,0 +1,107 @@
+//! `muster wait`.
+
+use std::{str::FromStr, time::Duration};
+
+use anyhow::bail;
+use muster_core::{lifecycle::State, name::MachineName};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    client::{Client, RECONNECT},
+    output,
+};
+use crate::api::MachineView;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Goal {
+    State(State),
+    Done,
+}
+
+impl FromStr for Goal {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "done" => Ok(Self::Done),
+            _ => text.parse().map(Self::State).map_err(|unknown| format!("{unknown}; `done` is the last that applies")),
+        }
+    }
+}
+
+impl Goal {
+    fn state_for(self, machine: &MachineView) -> State {
+        match self {
+            Self::State(state) => state,
+            Self::Done if machine.cluster.is_some() => State::Joined,
+            Self::Done => State::Installed,
+        }
+    }
+}
+
+pub(super) async fn wait(
+    client: &Client,
+    names: &[MachineName],
+    goal: Goal,
+    timeout: Option<Duration>,
+) -> anyhow::Result<()> {
+    let give_up = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    let mut waiting = Vec::new();
+    for name in names {
+        waiting.push(client.machine(name).await?);
+    }
+    loop {
+        let mut unfinished = Vec::new();
+        for machine in waiting {
+            if has_arrived(&machine, goal)? {
+                // The exit status is what counts, whether or not anyone reads this.
+                let _ = output::line(&format!("{} is {}", machine.name, machine.state));
+            } else {
+                unfinished.push(machine);
+            }
+        }
+        waiting = unfinished;
+        if waiting.is_empty() {
+            return Ok(());
+        }
+        if give_up.is_some_and(|give_up| Instant::now() >= give_up) {
+            let lines: Vec<_> =
+                waiting.iter().map(|late| format!("{} is still {}: {}", late.name, late.state, late.status)).collect();
+            bail!("timed out; {}", lines.join("\n"));
+        }
+        sleep(RECONNECT).await;
+        for machine in &mut waiting {
+            refresh(client, machine).await?;
+        }
+    }
+}
+
+fn has_arrived(machine: &MachineView, goal: Goal) -> anyhow::Result<bool> {
+    let (name, goal) = (&machine.name, goal.state_for(machine));
+    if machine.state.has_reached(goal) {
+        return Ok(true);
+    }
+    if let Some(failure) = &machine.failure {
+        bail!("{name} {failure}{}", failure.log.iter().map(|line| format!("\n  {line}")).collect::<String>());
+    }
+    if matches!(goal, State::Joining | State::Joined) && machine.cluster.is_none() {
+        bail!("{name} is in no cluster, so it will never be {goal}; wait for `installed` or `done`");
+    }
+    Ok(false)
+}
+
+async fn refresh(client: &Client, machine: &mut MachineView) -> anyhow::Result<()> {
+    let latest = match client.machine(&machine.name).await {
+        Err(error) if error.may_be_a_restart() => {
+            machine.status = error.to_string();
+            return Ok(());
+        }
+        latest => latest?,
+    };
+    // Otherwise the state that the machine falls back to would pass for the order's success.
+    if let Some(lapse) = latest.lapsed_order.as_ref().filter(|_| latest.lapsed_order != machine.lapsed_order) {
+        bail!("the order of {} {}", latest.name, if lapse.expired { "has expired" } else { "was cancelled" });
+    }
+    *machine = latest;
+    Ok(())
+}

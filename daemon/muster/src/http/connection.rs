@@ -1,0 +1,162 @@
+//! Accepting connections, within bounds.
+
+use std::{
+    collections::HashMap,
+    net::{Ipv4Addr, SocketAddr, SocketAddrV4},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use axum::{Router, http::Uri};
+use hyper::{Request, body::Incoming, server::conn::http1, service::Service};
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use nix::sys::socket::{setsockopt, sockopt};
+use tokio::{
+    io::AsyncWriteExt,
+    net::{TcpListener, TcpStream},
+    sync::Semaphore,
+    time::{sleep, timeout},
+};
+
+use crate::app::App;
+
+const CONNECTIONS: usize = 8192;
+const CONNECTIONS_PER_PEER: usize = 1024;
+const BUFFER_BYTES: usize = 128 << 10;
+/// Also ends an idle keep-alive connection.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
+/// For a peer that stops reading.
+const SEND_TIMEOUT_MS: u32 = 120_000;
+const LINGER: Duration = Duration::from_secs(3);
+
+/// The two ends of a request's connection.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Ends {
+    pub peer: Ipv4Addr,
+    pub server: SocketAddrV4,
+}
+
+/// One set of routes and bounds for all addresses.
+#[derive(Clone)]
+pub struct BootPort {
+    routes: Router,
+    room: Arc<Semaphore>,
+    peers: Peers,
+}
+
+impl BootPort {
+    pub fn new(app: App) -> Self {
+        Self { routes: super::routes(app), room: Arc::new(Semaphore::new(CONNECTIONS)), peers: Peers::default() }
+    }
+
+    pub async fn serve(self, listener: TcpListener) {
+        while let Ok(room) = self.room.clone().acquire_owned().await {
+            let stream = match listener.accept().await {
+                Ok((stream, _)) => stream,
+                Err(error) => {
+                    tracing::warn!("the boot port cannot accept a connection: {error}");
+                    // Out of descriptors, most likely; trying again at once would spin.
+                    sleep(Duration::from_secs(1)).await;
+                    continue;
+                }
+            };
+            let (Ok(SocketAddr::V4(peer)), Ok(SocketAddr::V4(server))) = (stream.peer_addr(), stream.local_addr())
+            else {
+                continue;
+            };
+            let Some(seat) = self.peers.admit(*peer.ip()) else { continue };
+            let routes = self.routes.clone();
+            tokio::spawn(async move {
+                converse(stream, Ends { peer: *peer.ip(), server }, routes).await;
+                drop((room, seat));
+            });
+        }
+    }
+}
+
+async fn converse(mut stream: TcpStream, ends: Ends, routes: Router) {
+    let _ = stream.set_nodelay(true);
+    let _ = setsockopt(&stream, sockopt::TcpUserTimeout, &SEND_TIMEOUT_MS);
+    let routes = TowerToHyperService::new(routes);
+    let service = hyper::service::service_fn(move |mut request: Request<Incoming>| {
+        tracing::debug!("HTTP {} {:?} from {}", request.method(), request.uri().path(), ends.peer);
+        if let Some(uri) = without_doubled_slashes(request.uri()) {
+            *request.uri_mut() = uri;
+        }
+        request.extensions_mut().insert(ends);
+        routes.call(request)
+    });
+    let served = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEADER_TIMEOUT)
+        .max_buf_size(BUFFER_BYTES)
+        // Red Hat's GRUB and older shim read a file as empty unless it has `Content-Length` in this case.
+        .title_case_headers(true)
+        // Scripts that post with netcat close their side before the answer.
+        .half_close(true)
+        .serve_connection(TokioIo::new(&mut stream), service)
+        .await;
+    if let Err(error) = served {
+        tracing::debug!("HTTP connection from {} ended: {error}", ends.peer);
+    }
+    // Closing with a refused body unread would reset the connection, and the refusal with it.
+    let _ = stream.shutdown().await;
+    let _ = timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
+}
+
+/// Firmware joins paths carelessly, and gives up on a redirect.
+fn without_doubled_slashes(uri: &Uri) -> Option<Uri> {
+    if !uri.path().contains("//") {
+        return None;
+    }
+    let segments: Vec<&str> = uri.path().split('/').filter(|segment| !segment.is_empty()).collect();
+    format!("/{}?{}", segments.join("/"), uri.query().unwrap_or_default()).parse().ok()
+}
+
+/// How many connections each address holds, so that one cannot take them all.
+#[derive(Clone, Default)]
+struct Peers(Arc<Mutex<HashMap<Ipv4Addr, usize>>>);
+
+struct Seat(Peers, Ipv4Addr);
+
+impl Peers {
+    fn counts(&self) -> MutexGuard<'_, HashMap<Ipv4Addr, usize>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn admit(&self, peer: Ipv4Addr) -> Option<Seat> {
+        let mut counts = self.counts();
+        let count = counts.entry(peer).or_default();
+        (*count < CONNECTIONS_PER_PEER).then(|| {
+            *count += 1;
+            Seat(self.clone(), peer)
+        })
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        let mut counts = self.0.counts();
+        if let Some(others @ 1..) = counts.remove(&self.1).map(|count| count - 1) {
+            counts.insert(self.1, others);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_peer_is_capped_and_forgotten_once_it_leaves() {
+        let (peers, greedy) = (Peers::default(), Ipv4Addr::new(10, 0, 0, 1));
+        let seats: Vec<Seat> = (0..CONNECTIONS_PER_PEER + 5).filter_map(|_| peers.admit(greedy)).collect();
+        assert_eq!(seats.len(), CONNECTIONS_PER_PEER);
+        assert!(peers.admit(Ipv4Addr::new(10, 0, 0, 2)).is_some());
+        drop(seats);
+        assert!(peers.counts().is_empty());
+    }
+}

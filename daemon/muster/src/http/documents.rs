@@ -1,0 +1,99 @@
+//! What a runtime fetches, and who may have it.
+
+use std::sync::Arc;
+
+use axum::{
+    Extension,
+    extract::{FromRequestParts, Path, State},
+    http::{Method, StatusCode, header, request::Parts},
+    response::{IntoResponse, Response},
+};
+use headers::{Authorization, HeaderMapExt, authorization::Bearer};
+use muster_core::{
+    lifecycle::{Channel, Input, Outcome, Record, Work},
+    secret::Secret,
+};
+
+use super::{Refusal, connection::Ends, declared_machine};
+use crate::{
+    app::App,
+    config::{Installer, Machine},
+    render::{Urls, runtime},
+};
+
+/// A request that has shown the token of the machine in its path.
+pub(super) struct Caller {
+    pub machine: Arc<Machine>,
+    pub record: Arc<Record>,
+    pub token: Secret,
+}
+
+impl FromRequestParts<App> for Caller {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self, Refusal> {
+        let Path(name) = Path::<String>::from_request_parts(request, app).await.map_err(|_| Refusal::NoSuchMachine)?;
+        let machine = declared_machine(app, &name)?;
+        let mut query = url::form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
+        let token = query
+            .find_map(|(key, value)| (key == "token").then(|| value.into_owned()))
+            .or_else(|| Some(request.headers.typed_get::<Authorization<Bearer>>()?.token().to_owned()))
+            .ok_or(Refusal::NoToken)?;
+        let record = app.tracker.record(&machine.name);
+        if !record.accepts_token(&token) {
+            return Err(Refusal::WrongToken);
+        }
+        Ok(Self { machine, record, token: Secret::new(token) })
+    }
+}
+
+impl Caller {
+    async fn require_install_in_progress(&self, app: &App, ends: Ends) -> Result<(), Refusal> {
+        require_own_address(app, &self.machine, ends).await?;
+        if self.record.serves_documents() { Ok(()) } else { Err(Refusal::InstallOver) }
+    }
+}
+
+pub(super) async fn require_own_address(app: &App, machine: &Machine, ends: Ends) -> Result<(), Refusal> {
+    if app.tracker.addresses(machine).await?.contains(&ends.peer) { Ok(()) } else { Err(Refusal::NotItsAddress) }
+}
+
+pub(super) fn text(document: String) -> Response {
+    ([(header::CACHE_CONTROL, "no-store")], document).into_response()
+}
+
+pub(super) async fn runtime(
+    State(app): State<App>,
+    Extension(ends): Extension<Ends>,
+    caller: Caller,
+) -> Result<Response, Refusal> {
+    caller.require_install_in_progress(&app, ends).await?;
+    let profile = caller.machine.profile.as_ref().filter(|profile| profile.installer == Installer::DiskImage);
+    let urls = Urls::new(ends.server, &caller.machine.name, &caller.token);
+    Ok(text(runtime::script(profile.ok_or(Refusal::NoSuchFile)?, &urls, app.ssh_key.public_line())?))
+}
+
+/// The order that SSH would have brought.
+pub(super) async fn order(
+    State(app): State<App>,
+    Extension(ends): Extension<Ends>,
+    method: Method,
+    caller: Caller,
+) -> Result<Response, Refusal> {
+    caller.require_install_in_progress(&app, ends).await?;
+    let Caller { machine, record, .. } = caller;
+    machine.profile.as_ref().and_then(|profile| profile.http_order_after).ok_or(Refusal::SshOnly)?;
+    let Some(delivery) = record.delivery() else { return Ok(StatusCode::NO_CONTENT.into_response()) };
+    // Delivery by SSH makes the same document, and reports what is wrong with it.
+    let document = app.order_document(&machine, &delivery).await.map_err(|_| Refusal::Unavailable)?;
+    if method == Method::GET {
+        let work = Box::new(Work::Deliver(delivery));
+        app.tracker.apply(&machine, Input::Worked { work, outcome: Outcome::Delivered(Channel::Http) }).await?;
+    }
+    Ok(text(document))
+}
+
+/// For runtimes other than ours, which must let muster in to the system that they install.
+pub(super) async fn public_key(State(app): State<App>) -> Response {
+    text(format!("{}\n", app.ssh_key.public_line()))
+}

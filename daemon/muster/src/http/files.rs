@@ -1,0 +1,91 @@
+//! Sending a file, with HEAD, Range and ETag.
+
+use std::{
+    io::SeekFrom,
+    ops::{Bound, Range},
+};
+
+use axum::{
+    body::Body,
+    http::{HeaderMap, HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use headers::{AcceptRanges, ContentLength, ContentRange, ETag, HeaderMapExt, IfMatch, IfNoneMatch, IfRange};
+use muster_core::digest::Sha256;
+use tokio::io::{AsyncReadExt, AsyncSeekExt};
+use tokio_util::io::ReaderStream;
+
+use super::Refusal;
+use crate::{images::StoredFile, loaders::LoaderFile};
+
+const CHUNK_BYTES: usize = 128 << 10;
+pub(super) const BINARY: &str = "application/octet-stream";
+
+pub(super) async fn send_stored(request: &HeaderMap, stored: &StoredFile) -> Result<Response, Refusal> {
+    let (mut response, range) = negotiate(request, stored.sha256, stored.bytes, BINARY);
+    let Some(range) = range else { return Ok(response) };
+    let mut file = tokio::fs::File::open(&stored.path).await.map_err(|error| Refusal::unavailable(&error))?;
+    file.seek(SeekFrom::Start(range.start)).await.map_err(|error| Refusal::unavailable(&error))?;
+    *response.body_mut() =
+        Body::from_stream(ReaderStream::with_capacity(file.take(range.end - range.start), CHUNK_BYTES));
+    Ok(response)
+}
+
+pub(super) fn send_loader(request: &HeaderMap, loader: &LoaderFile, content_type: &'static str) -> Response {
+    let (mut response, range) = negotiate(request, loader.sha256, loader.bytes.len() as u64, content_type);
+    if let Some(range) = range {
+        *response.body_mut() = loader.bytes.slice(range.start as usize..range.end as usize).into();
+    }
+    response
+}
+
+/// The answer without its body, and the bytes that belong in it.
+fn negotiate(
+    request: &HeaderMap,
+    sha256: Sha256,
+    length: u64,
+    content_type: &'static str,
+) -> (Response, Option<Range<u64>>) {
+    let Ok(etag) = format!("\"{sha256}\"").parse::<ETag>() else { return (Refusal::Unavailable.into_response(), None) };
+    let mut headers = HeaderMap::new();
+    headers.typed_insert(etag.clone());
+    headers.typed_insert(AcceptRanges::bytes());
+    let without_body = |status: StatusCode, headers| ((status, headers).into_response(), None);
+    if request.typed_get::<IfMatch>().is_some_and(|wanted| !wanted.precondition_passes(&etag)) {
+        return without_body(StatusCode::PRECONDITION_FAILED, headers);
+    }
+    if request.typed_get::<IfNoneMatch>().is_some_and(|held| !held.precondition_passes(&etag)) {
+        return without_body(StatusCode::NOT_MODIFIED, headers);
+    }
+    let changed = request.typed_get::<IfRange>().is_some_and(|held| held.is_modified(Some(&etag), None));
+    let (status, range) = match request.typed_get().filter(|_| !changed).and_then(|range| single_range(&range, length))
+    {
+        None => (StatusCode::OK, 0..length),
+        Some(range) => match (!range.is_empty()).then(|| ContentRange::bytes(range.clone(), length)) {
+            Some(Ok(content_range)) => {
+                headers.typed_insert(content_range);
+                (StatusCode::PARTIAL_CONTENT, range)
+            }
+            _ => {
+                headers.typed_insert(ContentRange::unsatisfied_bytes(length));
+                return without_body(StatusCode::RANGE_NOT_SATISFIABLE, headers);
+            }
+        },
+    };
+    headers.typed_insert(ContentLength(range.end - range.start));
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    ((status, headers).into_response(), Some(range))
+}
+
+/// Empty if it lies beyond the file. `None` for several ranges or a backward one, to which the
+/// whole file is a proper answer.
+fn single_range(wanted: &headers::Range, length: u64) -> Option<Range<u64>> {
+    let mut ranges = wanted.satisfiable_ranges(length);
+    match (ranges.next()?, ranges.next()) {
+        ((Bound::Included(first), Bound::Unbounded), None) => Some(first..length),
+        ((Bound::Included(first), Bound::Included(last)), None) if first <= last => {
+            Some(first..length.min(last.saturating_add(1)))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,37 @@
+//! The boot port: scripts, kernels, images and the event sink. It has no administrative route.
+
+mod boot;
+mod connection;
+mod documents;
+mod events;
+mod files;
+mod refusal;
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    routing::{get, post},
+};
+pub use connection::BootPort;
+use refusal::Refusal;
+
+use crate::{app::App, config::Machine};
+
+fn routes(app: App) -> Router {
+    Router::new()
+        .route("/{machine}/status", post(events::post))
+        .route("/_/boot/{script}", get(boot::script))
+        .route("/_/ipxe/{loader}", get(boot::loader))
+        .route("/_/machines/{machine}/boot/{file}", get(boot::boot_file))
+        .route("/_/machines/{machine}/runtime.sh", get(documents::runtime))
+        .route("/_/machines/{machine}/order", get(documents::order))
+        .route("/_/images/{sha256}", get(boot::stored_file))
+        .route("/_/ssh-key.pub", get(documents::public_key))
+        .fallback(async || Refusal::NoSuchFile)
+        .with_state(app)
+}
+
+fn declared_machine(app: &App, name: &str) -> Result<Arc<Machine>, Refusal> {
+    app.machine(name).ok_or(Refusal::NoSuchMachine)
+}

@@ -1,0 +1,28 @@
+//! Giving a waiting runtime its order.
+
+use muster_core::lifecycle::{Channel, Delivery, Outcome, Step};
+
+use crate::{
+    app::{App, OrderError},
+    config::Machine,
+    error::chain,
+    ssh::Session,
+};
+
+/// The rename keeps the runtime from reading half an order.
+const PLACE_ORDER: &str = "cat >/run/muster/order.new && mv /run/muster/order.new /run/muster/order";
+
+pub async fn deliver(app: &App, machine: &Machine, delivery: &Delivery) -> Outcome {
+    let document = match app.order_document(machine, delivery).await {
+        Ok(document) => document,
+        Err(OrderError::Image(error)) if error.may_pass() => return Outcome::Trouble(chain(&error)),
+        Err(error) => return Outcome::Failed { step: Step::Image, cause: chain(&error), log: Vec::new() },
+    };
+    let placed =
+        async { Session::open(&delivery.runtime, &app.ssh_key).await?.run(PLACE_ORDER, document.as_bytes()).await };
+    match placed.await {
+        Ok(finished) if finished.status == 0 => Outcome::Delivered(Channel::Ssh),
+        Ok(finished) => Outcome::Trouble(format!("the installer could not take its order: {}", finished.output.trim())),
+        Err(error) => Outcome::Trouble(chain(&error)),
+    }
+}

@@ -1,0 +1,39 @@
+//! Asking whoever answers at a machine's address who it is.
+
+use muster_core::lifecycle::{Identity, Outcome, SshTarget};
+
+use crate::{
+    app::App,
+    config::Machine,
+    error::chain,
+    ssh::{Session, SshError},
+};
+
+const WHO_ARE_YOU: &str = r#"echo "install-id=$(cat /etc/muster/install-id 2>/dev/null)"; echo "netbooted=$(grep -c 'muster\.status=' /proc/cmdline)""#;
+
+/// Tries the address from which the installer spoke, then the machine's others.
+pub async fn find_system(app: &App, machine: &Machine, system: &SshTarget) -> Outcome {
+    let first_error = match identify(app, system.clone()).await {
+        Ok(identity) => return Outcome::Found(identity),
+        Err(error) => error,
+    };
+    for address in app.tracker.addresses(machine).await.unwrap_or_default() {
+        if address != system.address
+            && let Ok(identity) = identify(app, SshTarget { address, ..system.clone() }).await
+        {
+            return Outcome::Found(identity);
+        }
+    }
+    Outcome::Trouble(chain(&first_error))
+}
+
+async fn identify(app: &App, target: SshTarget) -> Result<Identity, SshError> {
+    let session = Session::open(&target, &app.ssh_key).await?;
+    let answer = session.run(WHO_ARE_YOU, &[]).await?;
+    Ok(Identity {
+        ssh: SshTarget { host_keys: session.host_key().cloned().into_iter().collect(), ..target },
+        install_id: answer.value("install-id").and_then(|id| id.parse().ok()),
+        // What cannot say that it is not the installer might be.
+        netbooted: answer.value("netbooted") != Some("0"),
+    })
+}

@@ -30,6 +30,8 @@ pub(super) struct Exchange<'a> {
     pub our_address: Ipv4Addr,
     pub tftp: bool,
     pub mtu: u32,
+    /// The client is not on the wire that its packet came from.
+    pub is_routed: bool,
     pub pool: &'a mut Pool,
     pub loops: &'a mut LoopWatch,
     pub changes: Vec<Change>,
@@ -98,6 +100,10 @@ impl<'a> Exchange<'a> {
             Ok(()) => self.acknowledge(address, is_extending),
             Err(why) => {
                 let mut draft = self.draft(MessageType::Nak);
+                // RFC 2131 broadcasts this, and a client that renews from afar would never hear it.
+                if self.is_routed {
+                    draft.unicast();
+                }
                 draft.echo(OptionCode::ClientIdentifier);
                 draft.option(OptionCode::Message, b"address not available");
                 (draft.finish(), Reason::Refused(address, why))

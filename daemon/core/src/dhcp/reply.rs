@@ -25,8 +25,9 @@ pub struct Reply {
 /// left out: overloading the header's fields would confuse old clients.
 pub(super) struct Draft<'a> {
     request: &'a Request,
-    kind: MessageType,
     from: Ipv4Addr,
+    /// Where the client can be reached without a broadcast.
+    client_address: Option<Ipv4Addr>,
     header: Message,
     options: Vec<u8>,
     room: usize,
@@ -35,8 +36,8 @@ pub(super) struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub fn new(request: &'a Request, kind: MessageType, from: Ipv4Addr, mtu: u32) -> Self {
         let none = Ipv4Addr::UNSPECIFIED;
-        let current = request.current_address.filter(|_| kind == MessageType::Ack).unwrap_or(none);
-        let relay = request.relay.unwrap_or(none);
+        let client_address = request.current_address.filter(|_| kind == MessageType::Ack);
+        let (current, relay) = (client_address.unwrap_or(none), request.relay.unwrap_or(none));
         let mut header = Message::new_with_id(request.xid, current, none, none, relay, &request.hardware);
         header.set_opcode(Opcode::BootReply).set_htype(request.hardware_type);
         // A relay cannot reach a refused client at its address, nor one without a MAC.
@@ -49,7 +50,7 @@ impl<'a> Draft<'a> {
         let relay_option = request.option(OptionCode::RelayAgentInformation).map_or(0, |data| 2 + data.len());
         let end_marker = 1;
         let room = (datagram - IP_AND_UDP_HEADERS - HEADER_LENGTH).saturating_sub(relay_option + end_marker);
-        let mut draft = Self { request, kind, from, header, options: Vec::new(), room };
+        let mut draft = Self { request, from, client_address, header, options: Vec::new(), room };
         draft.option(OptionCode::MessageType, &[kind.into()]);
         draft.option(OptionCode::ServerIdentifier, &request.server_id_override().unwrap_or(from).octets());
         draft
@@ -59,6 +60,10 @@ impl<'a> Draft<'a> {
         if !data.is_empty() && self.options.len() + 2 + data.len() <= self.room {
             append(&mut self.options, code, data);
         }
+    }
+
+    pub fn unicast(&mut self) {
+        self.client_address = self.request.current_address;
     }
 
     pub fn echo(&mut self, code: OptionCode) {
@@ -89,11 +94,11 @@ impl<'a> Draft<'a> {
         // Linux's in-kernel client drops anything shorter.
         bytes.resize(bytes.len().max(MIN_PACKET_SIZE), 0);
 
-        let to = match (self.request.relay, self.request.current_address) {
+        let to = match (self.request.relay, self.client_address) {
             (Some(relay), _) => SocketAddrV4::new(relay, SERVER_PORT),
-            (None, Some(current)) if self.kind == MessageType::Ack => SocketAddrV4::new(current, CLIENT_PORT),
+            (None, Some(current)) => SocketAddrV4::new(current, CLIENT_PORT),
             // A client without an address cannot answer ARP.
-            _ => SocketAddrV4::new(Ipv4Addr::BROADCAST, CLIENT_PORT),
+            (None, None) => SocketAddrV4::new(Ipv4Addr::BROADCAST, CLIENT_PORT),
         };
         Some(Reply { from: self.from, to, bytes })
     }

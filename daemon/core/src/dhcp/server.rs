@@ -79,6 +79,7 @@ impl Server {
             our_address: attached.map_or(arrival.address, |attachment| attachment.address),
             tftp: scope.tftp && (attached.is_some() || arrival.tftp),
             mtu: arrival.mtu,
+            is_routed: attached.is_none(),
             pool: &mut self.pools[index],
             loops: &mut self.loops,
             changes: Vec::new(),

@@ -142,3 +142,12 @@ fn a_relayed_client_renews_directly_but_cannot_rebind_on_another_wire() {
     let ack = bench.ask(Packet::renew(mac(1), ON_RACK));
     assert_eq!((ack.kind(), ack.to().as_str()), (ACK, "10.0.2.100:68"));
 }
+
+#[test]
+fn a_client_that_renews_from_behind_a_router_hears_its_nak() {
+    let mut bench = Bench::new();
+    bench.ask(Packet::select(mac(1), ON_RACK).giaddr(RELAY));
+    bench.declare(mac(1), Some(Ipv4Addr::new(10, 0, 2, 11))).arrival.unicast = true;
+    let nak = bench.ask(Packet::renew(mac(1), ON_RACK));
+    assert_eq!((nak.kind(), nak.to().as_str()), (NAK, "10.0.2.100:68"));
+}

@@ -3,6 +3,6 @@
 set -euo pipefail
 
 case ${1##*/} in
-network-* | vm-* | namespace-*) exec "$(dirname "$0")/as-root.sh" "$@" ;;
+daemon-* | network-* | vm-* | namespace-*) exec "$(dirname "$0")/as-root.sh" "$@" ;;
 *) exec "$@" ;;
 esac

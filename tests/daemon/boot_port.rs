@@ -1,0 +1,107 @@
+//! Files and scripts.
+
+use anyhow::Result;
+use muster_lab::skip_unless_enabled;
+
+use crate::rig::{KERNEL, Rig};
+
+const KERNEL_PATH: &str = "/_/machines/own/boot/kernel";
+
+#[test]
+fn head_then_get_work_on_one_connection_with_title_case_lengths() -> Result<()> {
+    skip_unless_enabled!();
+    let rig = Rig::new()?;
+    let requests = format!(
+        "HEAD {KERNEL_PATH} HTTP/1.1\r\nHost: m\r\n\r\nGET /{KERNEL_PATH} HTTP/1.1\r\nHost: m\r\nConnection: close\r\n\r\n"
+    );
+    let answers = rig.own.exchange(requests.as_bytes())?;
+    assert_eq!(answers.matches("HTTP/1.1 200 OK").count(), 2, "{answers}");
+    assert_eq!(answers.matches("\r\nContent-Length: 10\r\n").count(), 2, "{answers}");
+    assert_eq!(answers.matches(std::str::from_utf8(KERNEL)?).count(), 1, "{answers}");
+    Ok(())
+}
+
+#[test]
+fn ranges_resume_a_download() -> Result<()> {
+    skip_unless_enabled!();
+    let rig = Rig::new()?;
+    for (range, status, content_range, body) in [
+        ("4-", 206, "bytes 4-9/10", "456789"),
+        ("2-3", 206, "bytes 2-3/10", "23"),
+        ("8-18446744073709551615", 206, "bytes 8-9/10", "89"),
+        ("-3", 206, "bytes 7-9/10", "789"),
+        ("10-", 416, "bytes */10", ""),
+    ] {
+        let answer = rig.own.request("GET", KERNEL_PATH, &[&format!("Range: bytes={range}")], "")?;
+        assert_eq!((answer.status, answer.body.as_str()), (status, body), "{range}");
+        assert!(answer.head.contains(&format!("Content-Range: {content_range}\r\n")), "{}", answer.head);
+    }
+    Ok(())
+}
+
+#[test]
+fn the_etag_outlives_a_restart_but_not_a_new_file() -> Result<()> {
+    skip_unless_enabled!();
+    let mut rig = Rig::new()?;
+    let head = rig.own.get(KERNEL_PATH)?.head;
+    let etag = head.lines().find_map(|line| line.strip_prefix("Etag: ")).unwrap();
+    rig.restart()?;
+    let status = |header: &str| {
+        rig.own.request("GET", KERNEL_PATH, &[&format!("{header}: {etag}"), "Range: bytes=1-"], "").unwrap().status
+    };
+    assert_eq!(["If-None-Match", "If-Match", "If-Range"].map(status), [304, 206, 206]);
+    std::fs::write(rig.path("kernel"), "another kernel")?;
+    assert_eq!(["If-None-Match", "If-Match", "If-Range"].map(status), [206, 412, 200]);
+    Ok(())
+}
+
+#[test]
+fn nothing_outside_the_store_is_served() -> Result<()> {
+    skip_unless_enabled!();
+    let rig = Rig::new()?;
+    for path in [
+        "/_/images/../../muster.db",
+        "/_/images/..%2f..%2fmuster.db",
+        "/_/ipxe/..%2fssh%2fid_ed25519",
+        "/_/machines/own/boot/..%2f..%2fmuster.toml",
+        "/_/machines/own/boot/initrd0",
+        "/muster.toml",
+        "/v1/machines",
+    ] {
+        assert_eq!(rig.own.get(path)?.status, 404, "{path}");
+    }
+    Ok(())
+}
+
+#[test]
+fn scripts_and_documents_go_only_to_the_machines_own_address() -> Result<()> {
+    skip_unless_enabled!();
+    let rig = Rig::new()?;
+    assert_eq!(rig.own.get("/_/boot/node.ipxe")?.status, 403);
+    assert_eq!(rig.node.request("HEAD", "/_/boot/node.ipxe", &[], "")?.status, 200);
+    assert_eq!(rig.daemon.state("node")?, "pending", "neither a stranger nor HEAD moves a machine");
+
+    let runtime = format!("/_/machines/node/runtime.sh?token={}", rig.node.netboot()?);
+    assert_eq!(rig.own.get(&runtime)?.status, 403);
+    assert_eq!(rig.node.get("/_/machines/node/runtime.sh")?.status, 401);
+    assert!(rig.node.get(&runtime)?.body.contains(rig.node.get("/_/ssh-key.pub")?.body.trim()));
+    Ok(())
+}
+
+#[test]
+fn a_missing_ramdisk_is_named_with_its_mend() -> Result<()> {
+    skip_unless_enabled!();
+    let rig = Rig::new()?;
+    rig.node.netboot()?;
+    assert_eq!(rig.node.get("/_/machines/node/boot/kernel")?.status, 503);
+    rig.wait_for_status("node", "run `muster image ramdisk`")
+}
+
+#[test]
+fn a_second_daemon_on_one_state_directory_is_refused() -> Result<()> {
+    skip_unless_enabled!();
+    let rig = Rig::new()?;
+    assert!(rig.refusal(&["serve"])?.contains("another muster is using"));
+    assert_eq!(rig.daemon.state("own")?, "pending");
+    Ok(())
+}

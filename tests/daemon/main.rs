@@ -1,0 +1,7 @@
+//! The real daemon in a namespace, with the test playing its machines over HTTP.
+
+mod boot_port;
+mod event_sink;
+mod orders;
+mod rig;
+mod ssh;

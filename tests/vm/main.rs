@@ -1,0 +1,7 @@
+//! Stories of real firmware, kernels and kubeadm, in virtual machines.
+
+mod accidents;
+mod full;
+mod main_job;
+mod story;
+mod used_disk;

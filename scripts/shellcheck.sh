@@ -5,7 +5,8 @@ cd "$(dirname "$0")/.."
 
 shebang='^#!.*[/ ](ba|da|a)?sh( |$)'
 git ls-files | while read -r file; do
-    [[ -f $file ]] || continue
+    # A template is not shell until it is rendered.
+    [[ -f $file && $file != *.j2 ]] || continue
     if [[ $file == *.sh ]] || head -n 1 "$file" | grep -qE "$shebang"; then
         echo "$file"
     fi

@@ -346,21 +346,23 @@ obey_install_order() {
         return
     fi
     [ ! -e "$RUN/taken/$INSTALL_ID" ] || return
-    : >"$RUN/taken/$INSTALL_ID"
     : >"$LOG"
     log "order $INSTALL_ID: install on $DISK_PATH"
 
     DISK=$(readlink -f "$DISK_PATH")
     DISK_NAME=${DISK#/dev/}
     if objection=$(disk_objection "$DISK_NAME"); then
+        : >"$RUN/taken/$INSTALL_ID"
         report_failure check-disk "$objection"
         return
     fi
+    # A withdrawn order is not taken: it may come again, for another disk.
     if ! post_event forever install-start "\"install_id\":\"$INSTALL_ID\""; then
         log "muster withdrew the order; nothing was written"
         return
     fi
 
+    : >"$RUN/taken/$INSTALL_ID"
     : >"$RUN/written"
     : >"$RUN/cause"
     : >"$INSTALLED_HOST_KEYS"

@@ -67,6 +67,8 @@ pub enum NoDisk {
     HintMatchesNone { hint: DiskHint, found: Vec<Disk> },
     #[error("{hint} matches several disks: {}; give a `disk` key that fits one", list(matches))]
     HintMatchesSeveral { hint: DiskHint, matches: Vec<Disk> },
+    #[error("several disks carry an install: {}; name the one to erase with the `disk` key", list(.0))]
+    SeveralInstalls(Vec<Disk>),
     #[error("{0} is read-only; name another with the `disk` key")]
     ReadOnly(Box<Disk>),
     #[error(
@@ -116,11 +118,13 @@ pub fn not_blank<'a>(disks: &'a [Disk], target: &Disk) -> Vec<&'a Disk> {
     disks.iter().filter(|disk| (is_fixed(disk) || *disk == target) && disk.contents != Contents::Blank).collect()
 }
 
-/// A disk of this machine that carries the stamp of a finished install.
-pub fn stamped<'a>(disks: &'a [Disk], hint: Option<&DiskHint>) -> Option<&'a Disk> {
-    disks
-        .iter()
-        .find(|disk| disk.install_id.is_some() && (is_fixed(disk) || hint.is_some_and(|hint| hint.matches(disk))))
+/// The disks of this machine that carry the stamp of a finished install, the hinted one first.
+pub fn stamped<'a>(disks: &'a [Disk], hint: Option<&DiskHint>) -> Vec<&'a Disk> {
+    let is_hinted = |disk: &Disk| hint.is_some_and(|hint| hint.matches(disk));
+    let mut found: Vec<&Disk> =
+        disks.iter().filter(|disk| disk.install_id.is_some() && (is_fixed(disk) || is_hinted(disk))).collect();
+    found.sort_by_key(|disk| !is_hinted(disk));
+    found
 }
 
 #[cfg(test)]

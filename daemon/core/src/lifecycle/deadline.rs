@@ -90,6 +90,10 @@ impl Change<'_> {
         }
         let clock = self.context.clock;
         let Some(wait) = self.record.waits(self.declared).into_iter().find(|wait| self.now >= wait.ends(clock)) else {
+            // The configuration may have changed since the disk was chosen.
+            if self.record.state == State::AwaitingInstall {
+                self.plan();
+            }
             return;
         };
         let Some(step) = wait.step else {
@@ -103,6 +107,12 @@ impl Change<'_> {
         }
         if let Some(trouble) = &self.record.trouble {
             cause += &format!("; last try: {trouble}");
+        }
+        if step == Step::Reboot
+            && self.record.facts.as_ref().is_some_and(|facts| facts.disks.len() > 1)
+            && let Some(disk) = self.record.install.as_ref().and_then(|install| install.disk.as_ref())
+        {
+            cause += &format!("; it has several disks, and its firmware must try {disk} first");
         }
         // Until `ssh-ready` comes again nothing would retry these two, so they are final.
         let provisional = !matches!(step, Step::Order | Step::Join);

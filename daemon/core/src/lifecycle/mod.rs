@@ -101,6 +101,8 @@ pub enum Outcome {
     /// A system answered over SSH.
     Found(Identity),
     Joined,
+    /// muster itself is still getting ready, which does not count against the machine.
+    Preparing(String),
     /// The work will be tried again.
     Trouble(String),
     /// Trying again would not help.
@@ -175,7 +177,9 @@ impl Change<'_> {
             _ => format!("muster install {name}"),
         };
         self.withdraw_instruction();
+        let missing_file = self.record.trouble.take().filter(|_| step == Step::Boot);
         self.enter(State::Failed);
+        self.record.trouble = missing_file;
         let failure = Failure { step, cause, log, resume, provisional };
         self.record.failure = Some(failure.clone());
         self.notes.push(Note::Failed(failure));

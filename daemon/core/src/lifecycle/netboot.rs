@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Attempt, Change, Declared, Note, Record, Runtime, State};
+use super::{Attempt, Change, Declared, Note, Record, Runtime, State, Step};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Netboot {
@@ -16,7 +16,7 @@ impl Record {
         match declared.runtime {
             None => Netboot::Disk,
             // Booting a custom runtime is as good as ordering it.
-            Some(Runtime::Custom) if declared.protected => Netboot::Disk,
+            Some(Runtime::Custom) if declared.protected || self.cancelled => Netboot::Disk,
             Some(_) if ordered || self.install.is_none() => Netboot::Runtime,
             Some(_) => Netboot::Disk,
         }
@@ -41,7 +41,7 @@ impl Change<'_> {
     }
 
     fn send_to_runtime(&mut self) {
-        self.saw("iPXE fetching the script that boots its installer");
+        self.saw("its loader fetching the script that boots its installer");
         let attempt = self.record.attempt.get_or_insert_with(|| Attempt {
             token: self.context.fresh_token.clone(),
             boot: None,
@@ -50,26 +50,35 @@ impl Change<'_> {
         });
         // A boot with an id stays current until another shows itself: a fetch proves no restart.
         attempt.boot.take_if(|boot| boot.id.is_none());
-        self.enter(State::Booting);
-        // iPXE starts over for as long as a file is missing, which has been said once.
-        if self.record.trouble.is_none() {
+        // iPXE starts over for as long as a file is missing, which is neither news nor progress.
+        if !self.lacks_a_file() {
+            self.enter(State::Booting);
             self.notes.push(Note::SentToRuntime);
         }
     }
 
+    fn lacks_a_file(&self) -> bool {
+        let has_given_up = self.record.failure.as_ref().is_some_and(|failure| failure.step == Step::Boot);
+        self.record.trouble.is_some() && (self.record.state == State::Booting || has_given_up)
+    }
+
     pub(super) fn file_fetched(&mut self, file: &str, problem: Option<String>) {
-        if self.record.state != State::Booting {
+        if self.record.state != State::Booting && !self.lacks_a_file() {
             return;
         }
-        self.saw(format!("iPXE asking for its {file}"));
+        self.saw(format!("its loader asking for its {file}"));
+        let subject = format!("cannot serve its {file}: ");
         match problem {
-            Some(problem) => self.trouble(&problem),
-            None => self.record.trouble = None,
+            Some(problem) => self.trouble(&(subject + &problem)),
+            None if self.record.trouble.take_if(|trouble| trouble.starts_with(&subject)).is_some() => {
+                self.enter(State::Booting);
+            }
+            None => {}
         }
     }
 
     fn send_to_disk(&mut self) {
-        self.saw("iPXE being told to boot the disk");
+        self.saw("its loader being told to boot the disk");
         if self.record.state == State::Rebooting {
             self.withdraw_instruction();
         }

@@ -24,6 +24,7 @@ pub enum Note {
     OrderGiven { wipe: bool, expires: Timestamp },
     OrderDelivered(Channel),
     OrderCancelled,
+    CancelledTooLate,
     OrderExpired,
     RuntimeGone,
     Resumed,
@@ -46,7 +47,7 @@ impl Note {
             Self::DiskChosen { .. } => "disk-chosen",
             Self::OrderGiven { .. } => "order-given",
             Self::OrderDelivered(_) => "order-delivered",
-            Self::OrderCancelled => "order-cancelled",
+            Self::OrderCancelled | Self::CancelledTooLate => "order-cancelled",
             Self::OrderExpired => "order-expired",
             Self::RuntimeGone => "runtime-gone",
             Self::Resumed => "resumed",
@@ -81,6 +82,12 @@ impl fmt::Display for Note {
             Self::OrderDelivered(Channel::Ssh) => write!(out, "was given its order over SSH"),
             Self::OrderDelivered(Channel::Http) => write!(out, "fetched its order over HTTP"),
             Self::OrderCancelled => write!(out, "its install is cancelled; nothing was written"),
+            Self::CancelledTooLate => {
+                write!(
+                    out,
+                    "its install is cancelled, but its custom installer has booted and may write; switch it off"
+                )
+            }
             Self::OrderExpired => write!(out, "its order expired before it began; nothing was written"),
             Self::RuntimeGone => write!(out, "its installer has gone silent; it is probably switched off"),
             Self::Resumed => write!(out, "resumed; looking for the installed system"),

@@ -68,10 +68,12 @@ impl Change<'_> {
             return self.fail(Step::Install, cause, Vec::new(), true);
         }
         let installs_by_itself =
-            self.declared.runtime == Some(Runtime::Ours) && self.record.install.is_none() && !self.record.cancelled;
+            self.declared.runtime.is_some() && self.record.install.is_none() && !self.record.cancelled;
         if self.record.order.is_some() || installs_by_itself {
             self.record.cancelled = true;
-            self.notes.push(Note::OrderCancelled);
+            let is_up = matches!(self.record.state, State::Booting | State::AwaitingInstall);
+            let is_beyond_reach = is_up && self.declared.runtime == Some(Runtime::Custom);
+            self.notes.push(if is_beyond_reach { Note::CancelledTooLate } else { Note::OrderCancelled });
             self.close_unused_order(false);
         }
     }
@@ -103,6 +105,10 @@ impl Change<'_> {
             return Err(Refusal::NothingToResume { name: self.declared.name.clone(), state: self.record.state });
         }
         self.notes.push(Note::Resumed);
+        // A reinstall that failed before it wrote has left the old system whole.
+        if self.runtime_is_waiting() && !self.record.is_writing() {
+            self.instruct(Instruction::Reboot);
+        }
         self.enter(State::Rebooting);
         Ok(())
     }

@@ -62,7 +62,7 @@ impl Change<'_> {
         let has_boot_id = self.record.boot().is_some_and(|boot| boot.id.is_some());
         let Some(facts) = self.record.facts.as_ref().filter(|_| has_boot_id) else { return Plan::Hold(Hold::NoFacts) };
         let found = match order {
-            None => disk::stamped(&facts.disks, self.declared.disk.as_ref()),
+            None => disk::stamped(&facts.disks, self.declared.disk.as_ref()).first().copied(),
             // An older copy of the database can still hold an order that has been carried out.
             Some(order) => facts.disks.iter().find(|disk| disk.install_id == Some(order.id)),
         };
@@ -88,7 +88,7 @@ impl Change<'_> {
         Plan::Install { disk: target.clone(), wipe }
     }
 
-    /// A reinstall goes where the last install went. If that disk is gone, only a blank one may
+    /// A reinstall goes where the last install went, as the record or else its stamp tells. If that disk is gone, only a blank one may
     /// take its place unasked.
     fn target<'d>(&self, disks: &'d [Disk]) -> Result<&'d Disk, NoDisk> {
         let recorded = self.record.install.as_ref().and_then(|install| install.disk.as_ref());
@@ -96,6 +96,11 @@ impl Change<'_> {
             (None, Some(recorded)) => disk::choose(disks, Some(&DiskHint::of(recorded))).or_else(|gone| {
                 disk::choose(disks, None).ok().filter(|disk| disk.contents == Contents::Blank).ok_or(gone)
             }),
+            (None, None) => match disk::stamped(disks, None)[..] {
+                [] => disk::choose(disks, None),
+                [only] => disk::choose(disks, Some(&DiskHint::of(only))),
+                ref several => Err(NoDisk::SeveralInstalls(several.iter().copied().cloned().collect())),
+            },
             (hint, _) => disk::choose(disks, hint.as_ref()),
         }
     }

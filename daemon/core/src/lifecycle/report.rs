@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Boot, BootId, Change, HostKey, Install, Instruction, Refusal, SshTarget, State, Step};
+use super::{Boot, BootId, Change, HostKey, Install, Instruction, Refusal, Runtime, SshTarget, State, Step};
 use crate::{
     facts::{Facts, InstallId},
     text::{log_tail, printable},
@@ -179,6 +179,7 @@ impl Change<'_> {
                 self.check_order(report)?;
                 self.begin_writing(report);
             }
+            Stage::Installing | Stage::Completed if self.is_of_an_earlier_write(report) => {}
             // Whatever became of `install-start`, the disk has been written to.
             Stage::Installing | Stage::Completed => {
                 self.begin_writing(report);
@@ -190,6 +191,17 @@ impl Change<'_> {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Our runtime writes only when told to, so without that, this is about the install on record.
+    fn is_of_an_earlier_write(&self, report: &Report) -> bool {
+        self.declared.runtime == Some(Runtime::Ours)
+            && self.record.install.is_some()
+            && (report.boot_id.is_some() || self.record.order.is_none())
+            && match self.record.instruction() {
+                Some(Instruction::Install { id, .. }) => report.install_id != Some(*id),
+                _ => true,
+            }
     }
 
     fn ssh_ready(&mut self, report: &Report) {
@@ -207,8 +219,8 @@ impl Change<'_> {
     /// A runtime that names its boot or install asks for leave to write. Any other only announces
     /// what it is about to do, and refusing would merely lose that knowledge.
     fn check_order(&self, report: &Report) -> Result<(), Refusal> {
-        let asks = self.declared.runtime != Some(super::Runtime::Custom)
-            && (report.boot_id.is_some() || report.install_id.is_some());
+        let asks =
+            self.declared.runtime != Some(Runtime::Custom) && (report.boot_id.is_some() || report.install_id.is_some());
         let granted = match self.record.instruction() {
             Some(Instruction::Install { id, .. }) => report.install_id == Some(*id) && self.still_allows_instruction(),
             _ => false,

@@ -96,6 +96,12 @@ impl Change<'_> {
                 self.notes.push(Note::Joined);
                 self.enter(State::Joined);
             }
+            Outcome::Preparing(what) => {
+                if let Some(boot) = self.record.boot_mut() {
+                    boot.instructed = Some(self.now);
+                }
+                self.trouble(&what);
+            }
             Outcome::Trouble(trouble) => self.trouble(&trouble),
             Outcome::Failed { step, cause, log } => self.fail(step, printable(&cause, 1000), log, false),
         }

@@ -1,12 +1,16 @@
 //! `muster serve`: starts every part, and stops on a signal.
 
 mod claim;
+mod prepare;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use futures_util::FutureExt;
-use muster_core::{lifecycle::Input, name::MachineName};
+use muster_core::{
+    lifecycle::{Input, State},
+    name::MachineName,
+};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use tokio::{
@@ -17,17 +21,15 @@ use tokio::{
 use crate::{
     api,
     app::App,
-    config::{Config, ImageFiles},
-    error::chain,
+    config::Config,
     http::BootPort,
     images::ImageStore,
     listeners::{self, Services},
     loaders::Loaders,
     reconciler,
-    render::BootFile,
     ssh::SshKey,
     store::Store,
-    tracker::Tracker,
+    tracker::{ApplyError, Tracker},
 };
 
 pub const DATABASE: &str = "muster.db";
@@ -51,6 +53,8 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
         store,
     };
 
+    replan(&app).await.context("cannot update the waiting machines")?;
+
     let (netboots, netboot_queue) = mpsc::channel(NETBOOT_QUEUE);
     let boot_port = BootPort::new(app.clone());
     let listeners = listeners::start(Services {
@@ -64,7 +68,7 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
     // Last, so that whoever gets an answer here knows that machines get one too.
     let socket = claim::socket(&config.server.socket)?;
     tokio::spawn(record_netboots(app.clone(), netboot_queue));
-    tokio::spawn(prepare_images(app.clone()));
+    tokio::spawn(prepare::run(app.clone()));
     let reconciler = tokio::spawn(reconciler::run(app.clone()));
 
     tracing::info!("muster {} is ready; machines declared: {}", env!("CARGO_PKG_VERSION"), config.machines.len());
@@ -81,33 +85,18 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// What a waiting machine was told, and what is said of it, may rest on an older configuration.
+async fn replan(app: &App) -> Result<(), ApplyError> {
+    let machines = app.config.machines.values();
+    let waiting = machines.filter(|machine| app.tracker.record(&machine.name).state == State::AwaitingInstall);
+    futures_util::future::try_join_all(waiting.map(|machine| app.tracker.apply(machine, Input::Tick))).await.map(drop)
+}
+
 async fn record_netboots(app: App, mut queue: mpsc::Receiver<MachineName>) {
     let mut names = Vec::new();
     while queue.recv_many(&mut names, NETBOOT_QUEUE).await > 0 {
         let machines = names.drain(..).filter_map(|name| app.config.machines.get(&name));
         // Only a sighting is lost if this fails, and the script's fetch will report the cause.
         futures_util::future::join_all(machines.map(|machine| app.tracker.apply(machine, Input::FirmwareBoot))).await;
-    }
-}
-
-/// Fetches what machines may soon ask for, so that none waits and a mistake shows at the start.
-async fn prepare_images(app: App) {
-    let unwritten = app.config.machines.values().filter(|machine| app.tracker.record(&machine.name).install.is_none());
-    let users: BTreeMap<_, _> =
-        unwritten.filter_map(|machine| Some((&machine.profile.as_ref()?.image.name, machine))).collect();
-    for (name, machine) in users {
-        let prepared = async {
-            for file in [BootFile::Kernel].into_iter().chain((0..).map(BootFile::Initrd)) {
-                let Some(stored) = app.boot_file(machine, file).await else { break };
-                stored?;
-            }
-            if let Some(ImageFiles::Disk { source, sha256 }) = app.config.images.get(name).map(|image| &image.files) {
-                app.images.fetch_disk_image(source, *sha256).await?;
-            }
-            Ok::<_, crate::images::ImageError>(())
-        };
-        if let Err(error) = prepared.await {
-            tracing::warn!("image {name} cannot be installed yet: {}", chain(&error));
-        }
     }
 }

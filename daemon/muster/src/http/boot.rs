@@ -55,8 +55,7 @@ pub(super) async fn boot_file(
     let machine = declared_machine(&app, &name)?;
     let file: BootFile = file.parse().map_err(|()| Refusal::NoSuchFile)?;
     let stored = app.boot_file(&machine, file).await.ok_or(Refusal::NoSuchFile)?;
-    let booting = app.tracker.record(&machine.name).state == muster_core::lifecycle::State::Booting;
-    if booting && method == Method::GET && app.tracker.addresses(&machine).await?.contains(&ends.peer) {
+    if method == Method::GET && app.tracker.addresses(&machine).await?.contains(&ends.peer) {
         let problem = stored.as_ref().err().map(|error| chain(error));
         app.tracker.apply(&machine, Input::FileFetched { file: file.to_string(), problem }).await?;
     }

@@ -1,5 +1,7 @@
 //! Giving a waiting runtime its order.
 
+use std::time::Duration;
+
 use muster_core::lifecycle::{Channel, Delivery, Outcome, Step};
 
 use crate::{
@@ -9,11 +11,16 @@ use crate::{
     ssh::Session,
 };
 
+const PATIENCE: Duration = Duration::from_secs(1);
 /// The rename keeps the runtime from reading half an order.
 const PLACE_ORDER: &str = "cat >/run/muster/order.new && mv /run/muster/order.new /run/muster/order";
 
 pub async fn deliver(app: &App, machine: &Machine, delivery: &Delivery) -> Outcome {
-    let document = match app.order_document(machine, delivery).await {
+    // A download goes on after this has stopped waiting, and ends by itself if it stalls.
+    let Ok(document) = tokio::time::timeout(PATIENCE, app.order_document(machine, delivery)).await else {
+        return Outcome::Preparing("muster is still fetching the image".to_owned());
+    };
+    let document = match document {
         Ok(document) => document,
         Err(OrderError::Image(error)) if error.may_pass() => return Outcome::Trouble(chain(&error)),
         Err(error) => return Outcome::Failed { step: Step::Image, cause: chain(&error), log: Vec::new() },

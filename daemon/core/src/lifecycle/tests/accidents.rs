@@ -101,7 +101,7 @@ fn a_timeout_says_what_was_seen_and_expected_and_progress_takes_it_back() {
     assert!(
         bench
             .status()
-            .contains("waited 15m for the event `ssh-ready`; last seen at 2023-11-14T22:13:20Z: iPXE fetching")
+            .contains("waited 15m for the event `ssh-ready`; last seen at 2023-11-14T22:13:20Z: its loader fetching")
     );
     assert_eq!(bench.ssh_ready(&[blank_disk()]), State::AwaitingInstall);
 }

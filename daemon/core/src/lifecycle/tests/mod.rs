@@ -1,6 +1,7 @@
 mod accidents;
 mod disks;
 mod random;
+mod second_thoughts;
 
 use std::time::Duration;
 

@@ -4,7 +4,7 @@ use std::{net::SocketAddrV4, sync::Arc};
 
 use muster_core::{
     firmware::Arch,
-    lifecycle::{Delivery, Instruction},
+    lifecycle::{Delivery, Instruction, SshTarget},
     name::MachineName,
 };
 
@@ -45,6 +45,13 @@ pub enum OrderError {
 impl App {
     pub fn machine(&self, name: &str) -> Option<Arc<Machine>> {
         self.config.machines.get(&name.parse::<MachineName>().ok()?).cloned()
+    }
+
+    /// `system`, at the address that the machine has now if it has left the recorded one.
+    pub async fn present_address(&self, machine: &Machine, system: &SshTarget) -> SshTarget {
+        let addresses = self.tracker.addresses(machine).await.unwrap_or_default();
+        let moved = addresses.first().filter(|_| !addresses.contains(&system.address));
+        SshTarget { address: moved.copied().unwrap_or(system.address), ..system.clone() }
     }
 
     /// `None` where the machine's script names no such file.

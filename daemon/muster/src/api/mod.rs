@@ -115,8 +115,11 @@ async fn command(State(app): State<App>, Path(name): Path<String>, input: Input)
 }
 
 async fn ssh_target(State(app): State<App>, Path(name): Path<String>) -> Result<Json<SshTarget>, ApiError> {
-    let name = declared_machine(&app, name)?.name.clone();
-    app.tracker.record(&name).ssh_target().cloned().map(Json).ok_or(ApiError::NoSsh(name))
+    let machine = declared_machine(&app, name)?;
+    let record = app.tracker.record(&machine.name);
+    let target = record.ssh_target().ok_or_else(|| ApiError::NoSsh(machine.name.clone()))?;
+    let is_installed = record.state.has_reached(muster_core::lifecycle::State::Installed);
+    Ok(Json(if is_installed { app.present_address(&machine, target).await } else { target.clone() }))
 }
 
 #[derive(Deserialize)]

@@ -1,6 +1,6 @@
 //! `muster wait`.
 
-use std::{str::FromStr, time::Duration};
+use std::{collections::HashSet, str::FromStr, time::Duration};
 
 use anyhow::bail;
 use muster_core::{lifecycle::State, name::MachineName};
@@ -50,6 +50,7 @@ pub(super) async fn wait(
     for name in names {
         waiting.push(client.machine(name).await?);
     }
+    let mut told = HashSet::new();
     loop {
         let mut unfinished = Vec::new();
         for machine in waiting {
@@ -57,6 +58,10 @@ pub(super) async fn wait(
                 // The exit status is what counts, whether or not anyone reads this.
                 let _ = output::line(&format!("{} is {}", machine.name, machine.state));
             } else {
+                let waits_for_operator = machine.state == State::AwaitingInstall && machine.deadline.is_none();
+                if waits_for_operator && told.insert((machine.name.clone(), machine.status.clone())) {
+                    eprintln!("{} is held: {}", machine.name, machine.status);
+                }
                 unfinished.push(machine);
             }
         }

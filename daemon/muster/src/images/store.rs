@@ -76,11 +76,11 @@ impl ImageStore {
     /// The store's copy of `from`, made now if there is none or the source has changed.
     pub async fn fetch(&self, from: &Source, expected: Option<Sha256>) -> Result<StoredFile, ImageError> {
         let (store, from) = (self.clone(), from.clone());
+        let turn = self.turns.lock().unwrap_or_else(PoisonError::into_inner).entry(from.clone()).or_default().clone();
+        let turn = turn.lock_owned().await;
         // In a task of its own, so that a caller who gives up does not waste the download.
         let task = tokio::spawn(async move {
-            let turn =
-                store.turns.lock().unwrap_or_else(PoisonError::into_inner).entry(from.clone()).or_default().clone();
-            let _turn = turn.lock().await;
+            let _turn = turn;
             store.refresh(&from, expected).await
         });
         task.await.unwrap_or_else(|stopped| Err(self.store_error(stopped.into())))

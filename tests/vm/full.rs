@@ -37,3 +37,23 @@ fn raw_gz_and_xz_images_each_reinstall_over_the_last() -> Result<()> {
         vm.stop()
     })
 }
+
+#[test]
+fn cloud_init_takes_name_keys_and_network_from_the_seed() -> Result<()> {
+    skip_unless_enabled!(full);
+    Lab::run(|lab| {
+        const KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIEcyPhcOrCaj6sGullsTg6hDMQxhYmG29EqyPfmE58bs ops";
+        let daemon = lab.muster(muster(), &Site::new(Guest::Cloud).profile(&format!("ssh_keys = {KEY:?}")))?;
+        let disk = lab.blank_disk("SYSTEM", 4096)?;
+        let vm = lab.power_on(&Hardware::new(Firmware::Uefi, NODE_MAC, &[&disk]))?;
+        wait_for_state(&daemon, "installed")?;
+
+        let status = ssh(&daemon, "cloud-init status --wait --long || true")?;
+        assert!(status.contains("status: done") && status.contains("DataSourceNoCloud"), "{status}");
+        assert_eq!(ssh(&daemon, "cloud-init query instance_id")?, daemon.machine(NODE)?["install"]["id"]);
+        assert_eq!(ssh(&daemon, "hostname")?, NODE);
+        assert!(ssh(&daemon, "cat /etc/netplan/*.yaml")?.contains(NODE_MAC));
+        assert_eq!(ssh(&daemon, "cat /home/debian/.ssh/authorized_keys")?, KEY);
+        vm.stop()
+    })
+}

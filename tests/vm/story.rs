@@ -28,22 +28,23 @@ pub fn wait_for_text(daemon: &Daemon, field: &str, text: &str) -> Result<()> {
     })
 }
 
+fn all_events(daemon: &Daemon) -> Result<Vec<Value>> {
+    Ok(daemon.cli(&["events", NODE, "--json"])?.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
+}
+
 /// The summaries of the events of one stage.
 pub fn events(daemon: &Daemon, stage: &str) -> Result<Vec<String>> {
-    let all: Vec<Value> =
-        daemon.cli(&["events", NODE, "--json"])?.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
+    let all = all_events(daemon)?;
     Ok(all.iter().filter(|event| event["stage"] == stage).map(|event| event["summary"].to_string()).collect())
 }
 
 /// How often the machine has begun to write its disk, by its own account.
 pub fn writes(daemon: &Daemon) -> Result<usize> {
-    let all: Vec<Value> =
-        daemon.cli(&["events", NODE, "--json"])?.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
-    let mut ids: Vec<&Value> =
-        all.iter().filter(|event| event["stage"] == "install-start").map(|event| &event["install_id"]).collect();
-    // An event whose answer was lost comes again.
-    ids.dedup();
-    Ok(ids.len())
+    let mut all = all_events(daemon)?;
+    all.retain(|event| event["stage"] == "install-start" || event["stage"] == "installing");
+    // An event whose answer was lost comes again at once; a second write comes after the first's steps.
+    all.dedup_by_key(|event| [&event["stage"], &event["install_id"], &event["boot_id"]].map(Value::clone));
+    Ok(all.iter().filter(|event| event["stage"] == "install-start").count())
 }
 
 pub fn ssh(daemon: &Daemon, command: &str) -> Result<String> {

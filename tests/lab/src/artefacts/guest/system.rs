@@ -5,18 +5,20 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::Archive;
+use super::{Archive, Guest};
 use crate::{CommandExt, files, tethered};
 
 const PACKAGES: [&str; 7] = ["systemd-sysv", "udev", "kmod", "dbus", "openssh-server", "iproute2", "iptables"];
 
+const CLOUD_PACKAGES: [&str; 3] = ["cloud-init", "netplan.io", "sudo"];
+
 /// Identity is the installer's to give.
 const IDENTITY: &str = "/etc/hostname /etc/resolv.conf /etc/ssh/ssh_host_* /var/lib/dbus/machine-id";
 
-/// An emulated CPU writes every megabyte, and runs every generator at each boot.
+/// An emulated CPU writes every megabyte.
 const BALLAST: &str = "/usr/share/doc /usr/share/man /usr/share/info /usr/share/locale \
     /usr/share/bash-completion /usr/share/zsh /usr/lib/*/gconv /usr/lib/udev/hwdb.* \
-    /usr/lib/systemd/system-generators/* /var/cache/* /var/lib/apt /var/log/*";
+    /var/cache/* /var/lib/apt /var/log/*";
 
 /// Each costs an emulated CPU up to seconds at boot, and has nothing to do in this image.
 const IDLE_UNITS: &str = "ldconfig.service systemd-hwdb-update.service systemd-sysusers.service \
@@ -27,9 +29,14 @@ const IDLE_UNITS: &str = "ldconfig.service systemd-hwdb-update.service systemd-s
     systemd-udev-load-credentials.service systemd-network-generator.service systemd-remount-fs.service \
     systemd-update-done.service dev-mqueue.mount";
 
-pub(super) fn install(archive: &Archive, root: &Path) -> Result<()> {
-    archive.bootstrap(&PACKAGES, root)?;
-    shell(root, &format!("rm -rf {IDENTITY} {BALLAST}"))?;
+pub(super) fn install(archive: &Archive, root: &Path, guest: Guest) -> Result<()> {
+    // An emulated CPU runs every generator at each boot, but cloud-init and netplan need theirs.
+    let (more, generators) = match guest {
+        Guest::Cloud => (&CLOUD_PACKAGES[..], "systemd-*"),
+        Guest::Base | Guest::Node => (&[][..], "*"),
+    };
+    archive.bootstrap(&[&PACKAGES, more].concat(), root)?;
+    shell(root, &format!("rm -rf {IDENTITY} {BALLAST} /usr/lib/systemd/system-generators/{generators}"))?;
     shell(root, "systemctl enable systemd-networkd.service ssh.service serial-getty@ttyS0.service")?;
     shell(root, &format!("systemctl mask {IDLE_UNITS}"))?;
     // Empty, not absent: systemd then makes an id without asking its first-boot questions.

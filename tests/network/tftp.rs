@@ -55,7 +55,7 @@ fn a_second_address_answers_from_itself_within_the_mtu() -> Result<()> {
 #[test]
 fn port_69_stays_free_where_tftp_is_off() -> Result<()> {
     skip_unless_enabled!();
-    let site = Site::new(&format!("{LAB}tftp = false\n"))?;
+    let site = Site::new(&format!("{LAB}services = ['http']\n"))?;
     let _daemon = site.serve()?;
     site.namespace.run(|| Ok(UdpSocket::bind("0.0.0.0:69")?))?;
     Ok(())

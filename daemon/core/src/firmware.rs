@@ -32,31 +32,127 @@ impl fmt::Display for Arch {
     }
 }
 
-/// A build of iPXE.
+/// A program that firmware is given over the network.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Loader {
-    /// BIOS, over the network card's own driver.
+    /// iPXE for BIOS, over the network card's own driver.
     BiosUndi,
-    /// BIOS, with iPXE's drivers: a ROM that is itself iPXE may fail to chain to an UNDI build.
+    /// iPXE for BIOS, with its own drivers: a ROM that is itself iPXE may fail to chain to an UNDI build.
     BiosNative,
-    /// UEFI, over the firmware's driver for the card that booted.
-    Efi(Arch),
+    Efi(Arch, Efi),
 }
 
-impl Loader {
-    pub const ALL: [Self; 4] = [Self::BiosUndi, Self::BiosNative, Self::Efi(Arch::X86_64), Self::Efi(Arch::Aarch64)];
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Efi {
+    /// iPXE over the firmware's driver for the card that booted.
+    SnpOnly,
+    /// iPXE over the firmware's drivers for all cards.
+    Snp,
+    /// iPXE with its own drivers.
+    Ipxe,
+    /// A distribution's shim, which loads [`Self::Grub`].
+    Shim,
+    Grub,
+    /// The iPXE project's shim, which loads [`Self::SignedIpxe`].
+    IpxeShim,
+    SignedIpxe,
+}
 
-    /// The name under which TFTP and HTTP serve it.
+const NAMES: [(Loader, &str); 16] = [
+    (Loader::BiosUndi, "undionly.kpxe"),
+    (Loader::BiosNative, "ipxe.pxe"),
+    (Loader::Efi(Arch::X86_64, Efi::SnpOnly), "snponly.efi"),
+    (Loader::Efi(Arch::X86_64, Efi::Snp), "snp.efi"),
+    (Loader::Efi(Arch::X86_64, Efi::Ipxe), "ipxe.efi"),
+    (Loader::Efi(Arch::X86_64, Efi::Shim), "shimx64.efi"),
+    (Loader::Efi(Arch::X86_64, Efi::Grub), "grubx64.efi"),
+    (Loader::Efi(Arch::X86_64, Efi::IpxeShim), "ipxe-shimx64.efi"),
+    (Loader::Efi(Arch::X86_64, Efi::SignedIpxe), "ipxe-signed.efi"),
+    (Loader::Efi(Arch::Aarch64, Efi::SnpOnly), "snponly-arm64.efi"),
+    (Loader::Efi(Arch::Aarch64, Efi::Snp), "snp-arm64.efi"),
+    (Loader::Efi(Arch::Aarch64, Efi::Ipxe), "ipxe-arm64.efi"),
+    (Loader::Efi(Arch::Aarch64, Efi::Shim), "shimaa64.efi"),
+    (Loader::Efi(Arch::Aarch64, Efi::Grub), "grubaa64.efi"),
+    (Loader::Efi(Arch::Aarch64, Efi::IpxeShim), "ipxe-shimaa64.efi"),
+    (Loader::Efi(Arch::Aarch64, Efi::SignedIpxe), "ipxe-signed-arm64.efi"),
+];
+
+impl Loader {
+    pub fn all() -> impl Iterator<Item = Self> {
+        NAMES.into_iter().map(|(loader, _)| loader)
+    }
+
+    /// The name under which it is cached and served.
     pub fn file_name(self) -> &'static str {
-        match self {
-            Self::BiosUndi => "undionly.kpxe",
-            Self::BiosNative => "ipxe.pxe",
-            Self::Efi(Arch::X86_64) => "snponly.efi",
-            Self::Efi(Arch::Aarch64) => "snponly-arm64.efi",
-        }
+        NAMES.iter().find(|(loader, _)| *loader == self).map_or("", |(_, name)| name)
     }
 
     pub fn from_file_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|loader| loader.file_name() == name)
+        NAMES.iter().find(|(_, known)| *known == name).map(|(loader, _)| *loader)
+    }
+
+    pub fn arch(self) -> Arch {
+        match self {
+            Self::BiosUndi | Self::BiosNative => Arch::X86_64,
+            Self::Efi(arch, _) => arch,
+        }
+    }
+
+    /// What a shim goes on to fetch.
+    pub fn second_stage(self) -> Option<Self> {
+        match self {
+            Self::Efi(arch, Efi::Shim) => Some(Self::Efi(arch, Efi::Grub)),
+            Self::Efi(arch, Efi::IpxeShim) => Some(Self::Efi(arch, Efi::SignedIpxe)),
+            _ => None,
+        }
+    }
+
+    pub fn is_second_stage(self) -> bool {
+        matches!(self, Self::Efi(_, Efi::Grub | Efi::SignedIpxe))
+    }
+}
+
+impl fmt::Display for Loader {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(self.file_name())
+    }
+}
+
+/// Which loader a profile asks for.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum LoaderChoice {
+    /// The next one, whenever a machine fetches one and does not start it.
+    #[default]
+    Auto,
+    /// BIOS gets its build with the same drivers, or else the usual one.
+    Only(Efi),
+}
+
+/// How a machine that netboots is sent on to its disk.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum DiskBoot {
+    /// The loader starts the disk, or exits if it cannot.
+    #[default]
+    Auto,
+    /// The loader returns to the firmware, which goes on in its boot order.
+    Exit,
+    /// DHCP names no boot file.
+    NoOffer,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_program_has_a_name_of_its_own_on_each_architecture() {
+        use Efi::*;
+        for arch in [Arch::X86_64, Arch::Aarch64] {
+            for program in [SnpOnly, Snp, Ipxe, Shim, Grub, IpxeShim, SignedIpxe] {
+                let loader = Loader::Efi(arch, program);
+                assert_eq!(Loader::from_file_name(loader.file_name()), Some(loader));
+            }
+        }
     }
 }

@@ -12,3 +12,4 @@ pub mod mac;
 pub mod name;
 pub mod secret;
 pub mod text;
+pub mod trail;

@@ -1,35 +1,63 @@
 //! What the daemon's parts share, and the documents that more than one of them hands out.
 
-use std::{net::SocketAddrV4, sync::Arc};
+use std::{
+    net::{Ipv4Addr, SocketAddrV4},
+    sync::Arc,
+};
 
+use anyhow::Context;
+use jiff::Timestamp;
 use muster_core::{
+    dhcp::{ClientId, Services},
     firmware::Arch,
     lifecycle::{Delivery, Instruction, SshTarget},
     name::MachineName,
 };
+use tokio::sync::watch;
 
 use crate::{
-    config::{Config, ImageFiles, Machine, Source},
+    address_book::AddressBook,
+    config::{Config, DhcpMode, ImageFiles, Machine, Network, Source},
+    dhcp::{Dhcp, Surroundings},
     images::{self, ImageError, ImageStore, StoredFile, ramdisk},
     loaders::Loaders,
+    net::{Layout, neighbours},
     render::{
         BootFile, RenderError, Urls,
         runtime::{self, Action, InstallDetails},
         system_files::System,
     },
     ssh::SshKey,
-    store::Store,
+    store::{Store, leases},
     tracker::Tracker,
+    witness::Witness,
 };
 
+pub const DATABASE: &str = "muster.db";
+
 #[derive(Clone)]
-pub struct App {
+pub struct App(Arc<Parts>);
+
+pub struct Parts {
     pub config: Arc<Config>,
     pub store: Store,
     pub tracker: Tracker,
     pub images: ImageStore,
     pub loaders: Loaders,
     pub ssh_key: SshKey,
+    pub book: AddressBook,
+    pub witness: Witness,
+    pub dhcp: Dhcp,
+    /// The networks as they lie on the interfaces now.
+    pub layout: watch::Sender<Layout>,
+}
+
+impl std::ops::Deref for App {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -43,34 +71,102 @@ pub enum OrderError {
 }
 
 impl App {
+    /// Opens the state. Nothing listens yet.
+    pub async fn open(config: Arc<Config>) -> anyhow::Result<Self> {
+        let state_dir = &config.server.state_dir;
+        let store = Store::open(&state_dir.join(DATABASE))?;
+        let tracker = Tracker::load(store.clone()).await.context("cannot read the machines' records")?;
+        let leases = store.run(|db| leases::restore(db, Timestamp::now())).await.context("cannot read the leases")?;
+        let (book, witness) = (AddressBook::new(&config, &leases), Witness::new(config.clone()));
+        for machine in config.machines.values() {
+            let unreserved = machine.nics.iter().find(|nic| nic.ip.is_none());
+            if let Some((nic, pinned)) = unreserved.zip(tracker.record(&machine.name).pinned)
+                && book.addresses_of(machine).is_empty()
+                && book.client_at(pinned).is_none()
+            {
+                book.sighted(&ClientId::Mac(nic.mac), true, pinned);
+            }
+        }
+        let surroundings = Surroundings {
+            config: config.clone(),
+            store: store.clone(),
+            tracker: tracker.clone(),
+            book: book.clone(),
+            witness: witness.clone(),
+        };
+        Ok(Self(Arc::new(Parts {
+            images: ImageStore::open(state_dir)?,
+            loaders: Loaders::open(&config.server)?,
+            ssh_key: SshKey::load_or_generate(state_dir)?,
+            dhcp: Dhcp::new(leases, surroundings),
+            layout: watch::Sender::default(),
+            config,
+            store,
+            tracker,
+            book,
+            witness,
+        })))
+    }
+
+    pub fn network_of(&self, address: Ipv4Addr) -> Option<&Network> {
+        self.config.networks.get(self.layout.borrow().network_of(address)?).map(Arc::as_ref)
+    }
+
+    /// An address on no network of ours gets whatever it can reach.
+    pub fn services_for(&self, address: Ipv4Addr) -> Services {
+        self.network_of(address).map_or(Services::ALL, |network| network.services)
+    }
+
+    /// Whether `address` is on one of our networks, and another server's to give out.
+    pub fn is_foreign(&self, address: Ipv4Addr) -> bool {
+        self.network_of(address).is_some_and(|network| network.dhcp != DhcpMode::Server)
+    }
+
+    pub fn client_at(&self, address: Ipv4Addr) -> Option<ClientId> {
+        let neighbour = || self.is_foreign(address).then(|| neighbours::mac_of(address))?.map(ClientId::Mac);
+        self.book.client_at(address).or_else(neighbour)
+    }
+
+    /// Reserved addresses first, then those that it has by DHCP.
+    pub fn addresses(&self, machine: &Machine) -> Vec<Ipv4Addr> {
+        self.book.addresses_of(machine)
+    }
+
     pub fn machine(&self, name: &str) -> Option<Arc<Machine>> {
         self.config.machines.get(&name.parse::<MachineName>().ok()?).cloned()
     }
 
     /// `system`, at the address that the machine has now if it has left the recorded one.
-    pub async fn present_address(&self, machine: &Machine, system: &SshTarget) -> SshTarget {
-        let addresses = self.tracker.addresses(machine).await.unwrap_or_default();
+    pub fn present_address(&self, machine: &Machine, system: &SshTarget) -> SshTarget {
+        let addresses = self.addresses(machine);
         let moved = addresses.first().filter(|_| !addresses.contains(&system.address));
         SshTarget { address: moved.copied().unwrap_or(system.address), ..system.clone() }
     }
 
     /// `None` where the machine's script names no such file.
-    pub async fn boot_file(&self, machine: &Machine, file: BootFile) -> Option<Result<StoredFile, ImageError>> {
+    pub async fn boot_file(
+        &self,
+        machine: &Machine,
+        arch: Arch,
+        file: BootFile,
+    ) -> Option<Result<StoredFile, ImageError>> {
         let from = match (&machine.profile.as_ref()?.image.files, file) {
             (ImageFiles::Kernel { kernel, .. }, BootFile::Kernel) => kernel,
             (ImageFiles::Kernel { initrds, .. }, BootFile::Initrd(index)) => initrds.get(index)?,
-            (ImageFiles::Disk { .. }, BootFile::Kernel) => return Some(self.ramdisk_file(ramdisk::KERNEL).await),
-            (ImageFiles::Disk { .. }, BootFile::Initrd(0)) => return Some(self.ramdisk_file(ramdisk::INITRD).await),
+            (ImageFiles::Disk { .. }, BootFile::Kernel) => return Some(self.ramdisk_file(arch, ramdisk::KERNEL).await),
+            (ImageFiles::Disk { .. }, BootFile::Initrd(0)) => {
+                return Some(self.ramdisk_file(arch, ramdisk::INITRD).await);
+            }
             (ImageFiles::Disk { .. }, BootFile::Initrd(_)) => return None,
         };
         Some(self.images.fetch(from, None).await)
     }
 
-    async fn ramdisk_file(&self, name: &str) -> Result<StoredFile, ImageError> {
-        let dir = images::ramdisk_dir(&self.config.server.state_dir, Arch::X86_64);
+    async fn ramdisk_file(&self, arch: Arch, name: &str) -> Result<StoredFile, ImageError> {
+        let dir = images::ramdisk_dir(&self.config.server.state_dir, arch);
         match self.images.fetch(&Source::Path(dir.join(name)), None).await {
             Err(ImageError::Read { source, .. }) if source.kind() == std::io::ErrorKind::NotFound => {
-                Err(ImageError::NoRamdisk { dir })
+                Err(ImageError::NoRamdisk { dir, arch })
             }
             result => result,
         }

@@ -1,10 +1,13 @@
 //! The muster daemon and its command line.
 //!
 //! Imports point one way: `cli`, `daemon`, `api` → `reconciler` → `install`, `cluster` → the
-//! protocol servers → `render`, `images`, `ssh` → `tracker`, `store`, `config`.
+//! protocol servers → `boot_files` → `render`, `images`, `loaders`, `ssh` → `tracker`, `address_book`,
+//! `witness`, `store`, `config`.
 
+pub mod address_book;
 pub mod api;
 pub mod app;
+pub mod boot_files;
 pub mod cli;
 pub mod cluster;
 pub mod config;
@@ -24,3 +27,4 @@ pub mod ssh;
 pub mod store;
 pub mod tftp;
 pub mod tracker;
+pub mod witness;

@@ -3,69 +3,46 @@
 use std::{
     collections::{HashMap, HashSet},
     fmt, io,
-    sync::Arc,
     time::Duration,
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
-use muster_core::name::MachineName;
-use tokio::{net::TcpListener, sync::mpsc, task::JoinHandle};
+use muster_core::dhcp::{PROXY_PORT, SERVER_PORT, Services};
+use tokio::task::JoinHandle;
 use tracing::{error, info, warn};
 
 use crate::{
-    config::Config,
-    dhcp::{self, Dhcp},
-    loaders::Loaders,
+    app::App,
+    dhcp,
+    http::BootPort,
     net::{Endpoint, Layout, LinkError, LinkWatcher, Mismatch, sockets},
-    store::{Store, StoreError},
     tftp::{self, Tftp},
+    witness::Protocol,
 };
 
 /// How soon a listener that failed is tried again.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
-/// Serves HTTP on a listener until it is dropped.
-pub type HttpServer = Arc<dyn Fn(TcpListener, Endpoint) -> BoxFuture<'static, ()> + Send + Sync>;
-
-pub struct Services {
-    pub config: Arc<Config>,
-    pub store: Store,
-    pub loaders: Loaders,
-    /// Told when a declared machine's firmware is granted a loader.
-    pub netboots: mpsc::Sender<MachineName>,
-    pub http: HttpServer,
-}
-
 #[derive(Debug, thiserror::Error)]
 pub enum ListenError {
     #[error(transparent)]
     Links(#[from] LinkError),
-    #[error("cannot load the leases")]
-    Leases(#[from] StoreError),
     #[error("{}", .0.iter().map(Mismatch::to_string).collect::<Vec<_>>().join("\n"))]
     Mismatches(Vec<Mismatch>),
-    #[error("cannot serve {port}: the port is taken; stop the program that has it (see `ss -tulpn`), or {}", port.protocol.way_round())]
+    #[error("cannot serve {port}: the port is taken; stop the program that has it (see `ss -tulpn`), or {}", way_round(port.protocol))]
     PortTaken { port: Port },
-    #[error("cannot serve {port}: permission denied; run muster as root or with CAP_NET_BIND_SERVICE and CAP_NET_RAW, or {}", port.protocol.way_round())]
+    #[error("cannot serve {port}: permission denied; run muster as root or with CAP_NET_BIND_SERVICE and CAP_NET_RAW, or {}", way_round(port.protocol))]
     NotPermitted { port: Port },
     #[error("cannot serve {port}: {cause}")]
     Bind { port: Port, cause: io::Error },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Protocol {
-    Dhcp,
-    Tftp,
-    Http,
-}
-
-impl Protocol {
-    fn way_round(self) -> &'static str {
-        match self {
-            Self::Dhcp => "set dhcp = \"off\" on the network",
-            Self::Tftp => "set tftp = false on the network",
-            Self::Http => "choose another server.http_port",
-        }
+fn way_round(protocol: Protocol) -> &'static str {
+    match protocol {
+        Protocol::Dhcp => "set dhcp = \"off\" on the network",
+        Protocol::Tftp => "leave \"tftp\" out of the network's services",
+        Protocol::Dns => "leave \"dns\" out of the network's services",
+        Protocol::Http => "choose another server.http_port",
     }
 }
 
@@ -79,13 +56,8 @@ pub struct Port {
 
 impl fmt::Display for Port {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let protocol = match self.protocol {
-            Protocol::Dhcp => "DHCP",
-            Protocol::Tftp => "TFTP",
-            Protocol::Http => "HTTP",
-        };
         let Endpoint { network, interface, address, .. } = &self.endpoint;
-        write!(out, "{protocol} on {address}:{} ({interface}, network {network})", self.number)
+        write!(out, "{} on {address}:{} ({interface}, network {network})", self.protocol, self.number)
     }
 }
 
@@ -93,6 +65,7 @@ impl fmt::Display for Port {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 enum Listener {
     Dhcp(dhcp::Interface),
+    ProxyPort(dhcp::Interface),
     Tftp(Endpoint),
     Http(Endpoint),
 }
@@ -107,21 +80,17 @@ impl Drop for Running {
 }
 
 /// Returns once everything present is listening. Aborting the task closes every listener.
-pub async fn start(services: Services) -> Result<JoinHandle<()>, ListenError> {
-    let Services { config, store, loaders, netboots, http } = services;
+pub async fn start(app: App) -> Result<JoinHandle<()>, ListenError> {
     let mut watcher = LinkWatcher::open()?;
-    let layout = Layout::new(&config, &watcher.links().await?);
+    let layout = Layout::new(&app.config, &watcher.links().await?);
     if !layout.mismatches.is_empty() {
         return Err(ListenError::Mismatches(layout.mismatches));
     }
-    if config.networks.values().all(|network| network.interface.is_none()) {
+    if app.config.networks.values().all(|network| network.interface.is_none()) {
         warn!("nothing is served: no network names an interface, and even relays need one to reach muster on");
     }
-    let dhcp = Dhcp::open(store, netboots).await?;
-    let names = dhcp.clone();
-    let tftp = Tftp::new(loaders.clone(), move |address| names.name_of(address));
-    let mut listeners =
-        Listeners { config, loaders, dhcp, tftp, http, layout: Layout::default(), running: HashMap::new() };
+    let (tftp, http) = (Tftp::new(app.clone()), BootPort::new(app.clone()));
+    let mut listeners = Listeners { app, tftp, http, running: HashMap::new() };
     listeners.adopt(layout);
     match listeners.reconcile().await.into_iter().next() {
         Some(error) => Err(error),
@@ -130,23 +99,25 @@ pub async fn start(services: Services) -> Result<JoinHandle<()>, ListenError> {
 }
 
 struct Listeners {
-    config: Arc<Config>,
-    loaders: Loaders,
-    dhcp: Dhcp,
+    app: App,
     tftp: Tftp,
-    http: HttpServer,
-    layout: Layout,
+    http: BootPort,
     running: HashMap<Listener, Running>,
 }
 
 impl Listeners {
     async fn follow(mut self, mut watcher: LinkWatcher) {
         let mut reported = HashSet::new();
+        let mut loaders = self.app.loaders.changes();
+        loaders.mark_changed();
         loop {
-            let _ = tokio::time::timeout(RETRY_AFTER, watcher.changed()).await;
+            tokio::select! {
+                _ = tokio::time::timeout(RETRY_AFTER, watcher.changed()) => {}
+                Ok(()) = loaders.changed() => self.replan(),
+            }
             let mut failures = Vec::new();
             match watcher.links().await {
-                Ok(links) => self.adopt(Layout::new(&self.config, &links)),
+                Ok(links) => self.adopt(Layout::new(&self.app.config, &links)),
                 Err(error) => failures.push(error.into()),
             }
             failures.extend(self.reconcile().await);
@@ -158,27 +129,37 @@ impl Listeners {
         }
     }
 
-    fn adopt(&mut self, layout: Layout) {
-        if layout == self.layout {
+    fn adopt(&self, layout: Layout) {
+        let old = self.app.layout.borrow().clone();
+        if layout == old {
             return;
         }
-        for absence in layout.absences.iter().filter(|absence| !self.layout.absences.contains(absence)) {
+        for absence in layout.absences.iter().filter(|absence| !old.absences.contains(absence)) {
             warn!("{absence}");
         }
-        for mismatch in layout.mismatches.iter().filter(|mismatch| !self.layout.mismatches.contains(mismatch)) {
+        for mismatch in layout.mismatches.iter().filter(|mismatch| !old.mismatches.contains(mismatch)) {
             error!("{mismatch}");
         }
-        self.dhcp.set_plan(dhcp::plan(&self.config, &layout, &self.loaders));
-        self.layout = layout;
+        self.app.layout.send_replace(layout);
+        self.replan();
+    }
+
+    fn replan(&self) {
+        let app = &self.app;
+        app.dhcp.set_plan(dhcp::plan(&app.config, &app.layout.borrow(), &app.loaders));
     }
 
     /// DHCP comes last, so that no machine is sent to a port that is not open yet.
     fn wanted(&self) -> Vec<Listener> {
-        let endpoints = || self.layout.endpoints.iter().cloned();
-        let with_tftp = endpoints().filter(|endpoint| self.config.networks[&endpoint.network].tftp);
-        (endpoints().map(Listener::Http))
-            .chain(with_tftp.map(Listener::Tftp))
-            .chain(dhcp::interfaces(&self.config, &self.layout).into_iter().map(Listener::Dhcp))
+        let (config, layout) = (&self.app.config, self.app.layout.borrow());
+        let with = |service: fn(Services) -> bool| {
+            layout.endpoints.iter().filter(move |at| service(config.networks[&at.network].services)).cloned()
+        };
+        let interfaces = dhcp::interfaces(config, &layout);
+        (with(|services| services.http).map(Listener::Http))
+            .chain(with(|services| services.tftp).map(Listener::Tftp))
+            .chain(interfaces.iter().filter(|interface| interface.is_proxy).cloned().map(Listener::ProxyPort))
+            .chain(interfaces.iter().cloned().map(Listener::Dhcp))
             .collect()
     }
 
@@ -215,9 +196,10 @@ impl Listeners {
 
     fn port(&self, listener: &Listener) -> Port {
         let (protocol, endpoint, number) = match listener {
-            Listener::Dhcp(interface) => (Protocol::Dhcp, interface.endpoint(), muster_core::dhcp::SERVER_PORT),
+            Listener::Dhcp(interface) => (Protocol::Dhcp, interface.endpoint(), SERVER_PORT),
+            Listener::ProxyPort(interface) => (Protocol::Dhcp, interface.endpoint(), PROXY_PORT),
             Listener::Tftp(endpoint) => (Protocol::Tftp, endpoint, tftp::PORT),
-            Listener::Http(endpoint) => (Protocol::Http, endpoint, self.config.server.http_port),
+            Listener::Http(endpoint) => (Protocol::Http, endpoint, self.app.config.server.http_port),
         };
         Port { protocol, endpoint: endpoint.clone(), number }
     }
@@ -225,10 +207,16 @@ impl Listeners {
     fn bind(&self, listener: &Listener, port: u16) -> io::Result<BoxFuture<'static, ()>> {
         Ok(match listener {
             Listener::Dhcp(interface) => {
-                self.dhcp.clone().serve(sockets::dhcp(interface.endpoint(), port)?, interface.clone()).boxed()
+                self.app.dhcp.clone().serve(sockets::dhcp(interface.endpoint(), port)?, interface.clone()).boxed()
             }
-            Listener::Tftp(endpoint) => self.tftp.clone().serve(sockets::tftp(endpoint, port)?, endpoint.mtu).boxed(),
-            Listener::Http(endpoint) => (self.http)(sockets::http(endpoint, port)?, endpoint.clone()),
+            Listener::ProxyPort(interface) => {
+                let socket = sockets::dhcp(interface.endpoint(), port)?;
+                self.app.dhcp.clone().serve_proxy_port(socket, interface.clone()).boxed()
+            }
+            Listener::Tftp(endpoint) => {
+                self.tftp.clone().serve(sockets::tftp(endpoint, port)?, endpoint.clone()).boxed()
+            }
+            Listener::Http(endpoint) => self.http.clone().serve(sockets::tcp(endpoint, port)?).boxed(),
         })
     }
 }

@@ -3,7 +3,6 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    net::Ipv4Addr,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU64, Ordering},
@@ -27,7 +26,7 @@ use crate::{
     store::{
         Store, StoreError,
         events::{self, Event, EventId, Source},
-        leases, records,
+        records,
     },
 };
 
@@ -105,19 +104,6 @@ impl Tracker {
     /// The machines that changed since the last call.
     pub fn take_changed(&self) -> HashSet<MachineName> {
         std::mem::take(&mut self.committed().changed)
-    }
-
-    /// Reserved addresses first, then leased ones.
-    pub async fn addresses(&self, machine: &Machine) -> Result<Vec<Ipv4Addr>, StoreError> {
-        let macs: Vec<_> = machine.nics.iter().map(|nic| nic.mac).collect();
-        let leased = self.0.store.run(move |db| leases::addresses_of(db, &macs, Timestamp::now())).await?;
-        let mut addresses: Vec<_> = machine.nics.iter().filter_map(|nic| nic.ip).collect();
-        for address in leased {
-            if !addresses.contains(&address) {
-                addresses.push(address);
-            }
-        }
-        Ok(addresses)
     }
 
     pub async fn apply(&self, machine: &Machine, input: Input) -> Result<Applied, ApplyError> {

@@ -1,25 +1,21 @@
 //! Which boot file a client gets.
 
 use std::{
-    collections::{BTreeSet, HashMap},
     fmt,
     net::{Ipv4Addr, SocketAddrV4},
+    time::Duration,
 };
 
 use dhcproto::v4::OptionCode;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-use super::{ClientId, Host, Request, request::sub_options};
+use super::{Asker, Host, Plan, Request, Services, reply::Draft, watch::BootWatch};
 use crate::{
-    firmware::{Arch, Loader},
+    firmware::{Arch, DiskBoot, Efi, Loader, LoaderChoice},
+    lifecycle::Netboot,
     mac::MacAddr,
     name::MachineName,
 };
-
-const IPXE_OPTIONS: u8 = 175;
-const FEATURE_HTTP: u8 = 0x13;
-const FEATURE_BZIMAGE: u8 = 0x18;
-const FEATURE_EFI: u8 = 0x24;
 
 const RASPBERRY_PI_PREFIXES: [[u8; 3]; 7] = [
     [0x28, 0xcd, 0xc1],
@@ -31,9 +27,15 @@ const RASPBERRY_PI_PREFIXES: [[u8; 3]; 7] = [
     [0xe4, 0x5f, 0x01],
 ];
 
-/// This many loaders within [`LOOP_WINDOW`], and no script, is a loop.
-const LOOP_LOADS: u8 = 3;
-const LOOP_WINDOW: SignedDuration = SignedDuration::from_mins(5);
+/// How a machine's profile wants it booted.
+#[derive(Debug, Clone, Default)]
+pub struct Wishes {
+    pub loader: LoaderChoice,
+    /// Loaders that its image or profile brings along.
+    pub own_loaders: Vec<Efi>,
+    pub disk_boot: DiskBoot,
+    pub offer_delay: Duration,
+}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum BootFile {
@@ -43,7 +45,7 @@ pub enum BootFile {
     Http(Loader),
     /// For an iPXE that cannot run our script. It may resolve a bare name against an old server.
     TftpUrl(Loader),
-    Script(MachineName),
+    Script(Arch),
 }
 
 impl BootFile {
@@ -54,31 +56,24 @@ impl BootFile {
         }
     }
 
-    pub(super) fn location(&self, address: Ipv4Addr, http_port: u16) -> String {
+    fn location(&self, machine: &MachineName, address: Ipv4Addr, http_port: u16) -> String {
         let http = SocketAddrV4::new(address, http_port);
+        // A shim looks for its second stage in its own folder, and both may be this machine's alone.
+        let path = |loader: &Loader| match loader.second_stage() {
+            Some(_) => format!("{machine}/{loader}"),
+            None => loader.to_string(),
+        };
         match self {
-            Self::Tftp(loader) => loader.file_name().to_owned(),
-            Self::Http(loader) => format!("http://{http}/_/ipxe/{}", loader.file_name()),
-            Self::TftpUrl(loader) => format!("tftp://{address}/{}", loader.file_name()),
-            Self::Script(machine) => format!("http://{http}/_/boot/{machine}.ipxe"),
+            Self::Tftp(loader) => path(loader),
+            Self::Http(loader) => format!("http://{http}/_/ipxe/{}", path(loader)),
+            Self::TftpUrl(loader) => format!("tftp://{address}/{}", path(loader)),
+            Self::Script(Arch::X86_64) => format!("http://{http}/_/boot/{machine}.ipxe"),
+            Self::Script(arch) => format!("http://{http}/_/boot/{arch}/{machine}.ipxe"),
         }
     }
 }
 
-impl fmt::Display for BootFile {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Tftp(loader) => write!(out, "its firmware is sent to {} by TFTP", loader.file_name()),
-            Self::Http(loader) => write!(out, "its firmware is sent to {} by HTTP", loader.file_name()),
-            Self::TftpUrl(loader) => {
-                write!(out, "its own iPXE cannot boot Linux by HTTP and is sent to {}", loader.file_name())
-            }
-            Self::Script(_) => out.write_str("iPXE is sent to its script"),
-        }
-    }
-}
-
-/// Why a client gets an address only.
+/// Why a client gets no boot file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum NoBoot {
     #[error("it is not netbooting")]
@@ -87,129 +82,187 @@ pub enum NoBoot {
     Undeclared,
     #[error("it has no profile")]
     NoProfile,
+    #[error("it is to boot its disk")]
+    BootsDisk,
     #[error("its firmware has architecture {0}, which is not supported; set it to 64-bit UEFI or BIOS")]
     UnsupportedArchitecture(u16),
     #[error("a Raspberry Pi's boot ROM cannot run iPXE; give it UEFI firmware")]
     RaspberryPi,
-    #[error("its firmware needs TFTP, which is off; set tftp = true on the network")]
+    #[error("it needs TFTP, which is off; add \"tftp\" to the network's services")]
     TftpOff,
-    #[error("the loader {} is missing", .0.file_name())]
+    #[error("it needs HTTP, which is off; add \"http\" to the network's services")]
+    HttpOff,
+    #[error("the loader {0} is missing")]
     LoaderMissing(Loader),
-    #[error("its iPXE keeps loading {} and still cannot boot Linux by HTTP; supply a build that can", .0.file_name())]
+    #[error("its iPXE keeps loading {0} and still cannot boot Linux by HTTP; supply a build that can")]
     Loop(Loader),
 }
 
 impl NoBoot {
     /// Whether the machine was meant to boot.
     pub fn is_fault(self) -> bool {
-        !matches!(self, Self::NotAsked | Self::Undeclared | Self::NoProfile)
+        !matches!(self, Self::NotAsked | Self::Undeclared | Self::NoProfile | Self::BootsDisk)
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Program {
-    Firmware,
-    LimitedIpxe,
-    CapableIpxe,
+/// What a client is told to boot, and why that.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Boot {
+    pub file: BootFile,
+    /// The loader that it fetched on an earlier try, and did not start.
+    pub instead_of: Option<Loader>,
+    /// It has had a loader several times, and never came back for its script.
+    pub keeps_loading: bool,
 }
 
-fn program(request: &Request) -> Option<Program> {
-    // iPXE is judged by its features: VirtualBox's has the name and cannot load a kernel, and
-    // FlexBoot has the features without the name.
-    if let Some(features) = request.option(IPXE_OPTIONS) {
-        let has = |feature| sub_options(features).any(|(code, data)| code == feature && data != [0]);
-        let is_capable = has(FEATURE_HTTP) && (has(FEATURE_BZIMAGE) || has(FEATURE_EFI));
-        return Some(if is_capable { Program::CapableIpxe } else { Program::LimitedIpxe });
+impl fmt::Display for Boot {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.file {
+            BootFile::Tftp(loader) => write!(out, "its firmware is sent to {loader} by TFTP"),
+            BootFile::Http(loader) => write!(out, "its firmware is sent to {loader} by HTTP"),
+            BootFile::TftpUrl(loader) => write!(out, "its own iPXE cannot boot Linux by HTTP and is sent to {loader}"),
+            BootFile::Script(_) => out.write_str("iPXE is sent to its script"),
+        }?;
+        if let Some(refused) = self.instead_of {
+            write!(out, ", since it did not start {refused}")?;
+        }
+        if self.keeps_loading {
+            out.write_str("; no loader has come up on several tries, so check Secure Boot and the firewall")?;
+        }
+        Ok(())
     }
-    // iPXE sends its user class bare, where RFC 3004 puts a length first.
-    let user_class = request.option(OptionCode::UserClass).unwrap_or_default();
-    if user_class.starts_with(b"iPXE") || user_class.starts_with(b"\x04iPXE") {
-        return Some(Program::LimitedIpxe);
-    }
-    let vendor = request.option(OptionCode::ClassIdentifier)?;
-    (vendor.starts_with(b"PXEClient") || vendor.starts_with(b"HTTPClient")).then_some(Program::Firmware)
 }
 
-/// Option 93, or else the number in `PXEClient:Arch:00007:…`. ROMs older than both are BIOS.
-fn architecture(request: &Request) -> u16 {
-    let stated = request.option(OptionCode::ClientSystemArchitecture).and_then(<[u8]>::first_chunk);
-    let in_vendor_class = || {
-        let digits = request.option(OptionCode::ClassIdentifier)?.split(|byte| *byte == b':').nth(2)?;
-        str::from_utf8(digits).ok()?.trim_end_matches('\0').parse().ok()
-    };
-    stated.copied().map(u16::from_be_bytes).or_else(in_vendor_class).unwrap_or(0)
+/// The boot side of one request, the same for a server and a proxy.
+pub(super) struct Booter<'a> {
+    pub request: &'a Request,
+    pub host: Option<&'a Host>,
+    pub netboot: Netboot,
+    pub plan: &'a Plan,
+    pub services: Services,
+    pub our_address: Ipv4Addr,
+    pub watch: &'a mut BootWatch,
+    pub now: Timestamp,
+}
+
+impl Booter<'_> {
+    pub fn choose(&self) -> Result<Boot, NoBoot> {
+        let file = self.file()?;
+        let is_looping = self.watch.is_looping(self.request, self.now);
+        // Firmware that comes back has been restarted. An iPXE that does would never stop.
+        if let (BootFile::TftpUrl(loader), true) = (&file, is_looping) {
+            return Err(NoBoot::Loop(*loader));
+        }
+        let is_automatic = self.wishes().is_some_and(|wishes| wishes.loader == LoaderChoice::Auto);
+        let refused = self.watch.refused(&self.request.client).filter(|_| is_automatic);
+        Ok(Boot {
+            instead_of: refused.filter(|refused| match (refused, file.loader()) {
+                (Loader::Efi(old_arch, old), Some(Loader::Efi(arch, new))) => *old_arch == arch && *old != new,
+                _ => false,
+            }),
+            keeps_loading: is_looping && file.loader().is_some(),
+            file,
+        })
+    }
+
+    pub fn note_given(&mut self, boot: &Result<Boot, NoBoot>) {
+        if let Ok(boot) = boot {
+            self.watch.given(self.request, &boot.file, self.now);
+        }
+    }
+
+    /// Some ROMs miss an offer that comes at once.
+    pub fn offer_delay(&self) -> Duration {
+        let wishes = self.wishes().filter(|_| matches!(self.request.asker(), Asker::Firmware(_)));
+        wishes.map_or(Duration::ZERO, |wishes| wishes.offer_delay)
+    }
+
+    pub fn write(&self, draft: &mut Draft<'_>, file: &BootFile) {
+        let Some(host) = self.host else { return };
+        let mut location = file.location(&host.name, self.our_address, self.plan.http_port);
+        draft.boot_file(&location);
+        match file {
+            // Without this, HTTP boot firmware ignores the URL. A PXE ROM must not be told
+            // `PXEClient` likewise, or it goes looking for a proxy on port 4011.
+            BootFile::Http(_) => draft.option(OptionCode::ClassIdentifier, b"HTTPClient"),
+            // ROMs read the option as a C string, and would run on into the next byte.
+            BootFile::Tftp(_) => location.push('\0'),
+            BootFile::TftpUrl(_) | BootFile::Script(_) => {}
+        }
+        draft.option(OptionCode::BootfileName, location.as_bytes());
+    }
+
+    fn wishes(&self) -> Option<&Wishes> {
+        self.host?.wishes.as_ref()
+    }
+
+    fn file(&self) -> Result<BootFile, NoBoot> {
+        let (asker, architecture) = (self.request.asker(), self.request.architecture());
+        if asker == Asker::System {
+            return Err(NoBoot::NotAsked);
+        }
+        let wishes = self.host.ok_or(NoBoot::Undeclared)?.wishes.as_ref().ok_or(NoBoot::NoProfile)?;
+        if wishes.disk_boot == DiskBoot::NoOffer && self.netboot == Netboot::Disk {
+            return Err(NoBoot::BootsDisk);
+        }
+        if !self.services.http {
+            return Err(NoBoot::HttpOff);
+        }
+        let arch = match architecture {
+            11 | 19 => Arch::Aarch64,
+            // Its boot ROM claims to be an x86 BIOS.
+            _ if self.request.client.mac().is_some_and(is_raspberry_pi) => return Err(NoBoot::RaspberryPi),
+            // RFC 4578 had 7 and 9 the wrong way round, and firmware uses both.
+            0 | 7 | 9 | 16 => Arch::X86_64,
+            other => return Err(NoBoot::UnsupportedArchitecture(other)),
+        };
+        if asker == Asker::Ipxe {
+            return Ok(BootFile::Script(arch));
+        }
+        let loader = if architecture == 0 { self.bios_loader(wishes) } else { self.efi_loader(wishes, arch) };
+        if let Some(missing) = self.missing_part(wishes, loader) {
+            return Err(NoBoot::LoaderMissing(missing));
+        }
+        match asker {
+            Asker::Firmware(16 | 19) => Ok(BootFile::Http(loader)),
+            _ if !self.services.tftp => Err(NoBoot::TftpOff),
+            Asker::Firmware(_) => Ok(BootFile::Tftp(loader)),
+            _ => Ok(BootFile::TftpUrl(loader)),
+        }
+    }
+
+    fn bios_loader(&self, wishes: &Wishes) -> Loader {
+        let is_chained = self.request.asker() == Asker::LimitedIpxe && self.plan.loaders.contains(&Loader::BiosNative);
+        match wishes.loader {
+            LoaderChoice::Only(Efi::Ipxe) => Loader::BiosNative,
+            LoaderChoice::Auto if is_chained => Loader::BiosNative,
+            _ => Loader::BiosUndi,
+        }
+    }
+
+    /// DHCP does not tell whether Secure Boot is on. It shows only in a loader that never starts.
+    fn efi_loader(&self, wishes: &Wishes, arch: Arch) -> Loader {
+        if let LoaderChoice::Only(program) = wishes.loader {
+            return Loader::Efi(arch, program);
+        }
+        let present = |programs: &[Efi]| {
+            let mut loaders = programs.iter().map(|program| Loader::Efi(arch, *program));
+            loaders.find(|loader| self.missing_part(wishes, *loader).is_none())
+        };
+        let kinds: [&[Efi]; 3] = [&[Efi::IpxeShim], &[Efi::SnpOnly, Efi::Snp, Efi::Ipxe], &[Efi::Shim]];
+        let candidates: Vec<Loader> = kinds.into_iter().filter_map(present).collect();
+        let refused = self.watch.refused(&self.request.client);
+        let next = candidates.iter().position(|loader| Some(*loader) == refused).map_or(0, |index| index + 1);
+        candidates.get(next).or(candidates.first()).copied().unwrap_or(Loader::Efi(arch, Efi::SnpOnly))
+    }
+
+    fn missing_part(&self, wishes: &Wishes, loader: Loader) -> Option<Loader> {
+        let is_own = |part: &Loader| matches!(part, Loader::Efi(_, program) if wishes.own_loaders.contains(program));
+        let mut parts = [loader].into_iter().chain(loader.second_stage());
+        parts.find(|part| !self.plan.loaders.contains(part) && !is_own(part))
+    }
 }
 
 fn is_raspberry_pi(mac: MacAddr) -> bool {
     RASPBERRY_PI_PREFIXES.iter().any(|prefix| mac.octets().starts_with(prefix))
-}
-
-pub(super) fn choose(
-    request: &Request,
-    host: Option<&Host>,
-    available: &BTreeSet<Loader>,
-    tftp: bool,
-) -> Result<BootFile, NoBoot> {
-    let program = program(request).ok_or(NoBoot::NotAsked)?;
-    let host = host.ok_or(NoBoot::Undeclared)?;
-    if !host.has_profile {
-        return Err(NoBoot::NoProfile);
-    }
-    if program == Program::CapableIpxe {
-        return Ok(BootFile::Script(host.name.clone()));
-    }
-    let architecture = architecture(request);
-    let loader = match architecture {
-        11 | 19 => Loader::Efi(Arch::Aarch64),
-        // Its boot ROM claims to be an x86 BIOS.
-        _ if request.client.mac().is_some_and(is_raspberry_pi) => return Err(NoBoot::RaspberryPi),
-        0 if program == Program::LimitedIpxe && available.contains(&Loader::BiosNative) => Loader::BiosNative,
-        0 => Loader::BiosUndi,
-        // RFC 4578 had these two the wrong way round, and firmware uses both.
-        7 | 9 | 16 => Loader::Efi(Arch::X86_64),
-        other => return Err(NoBoot::UnsupportedArchitecture(other)),
-    };
-    if !available.contains(&loader) {
-        return Err(NoBoot::LoaderMissing(loader));
-    }
-    match program {
-        Program::Firmware if matches!(architecture, 16 | 19) => Ok(BootFile::Http(loader)),
-        _ if !tftp => Err(NoBoot::TftpOff),
-        Program::Firmware => Ok(BootFile::Tftp(loader)),
-        _ => Ok(BootFile::TftpUrl(loader)),
-    }
-}
-
-/// Counts the loaders that each declared card was given since it last asked for its script.
-#[derive(Debug, Default)]
-pub(super) struct LoopWatch(HashMap<ClientId, Loads>);
-
-#[derive(Debug)]
-struct Loads {
-    count: u8,
-    last_xid: u32,
-    since: Timestamp,
-}
-
-impl LoopWatch {
-    pub fn is_looping(&self, request: &Request, now: Timestamp) -> bool {
-        self.0.get(&request.client).is_some_and(|loads| {
-            loads.count >= LOOP_LOADS && loads.last_xid != request.xid && now.duration_since(loads.since) < LOOP_WINDOW
-        })
-    }
-
-    pub fn acknowledged(&mut self, request: &Request, file: &BootFile, now: Timestamp) {
-        if file.loader().is_none() {
-            self.0.remove(&request.client);
-            return;
-        }
-        let first = || Loads { count: 1, last_xid: request.xid, since: now };
-        let loads = self.0.entry(request.client.clone()).or_insert_with(first);
-        if now.duration_since(loads.since) >= LOOP_WINDOW {
-            *loads = first();
-        } else if loads.last_xid != request.xid {
-            loads.count = loads.count.saturating_add(1);
-            loads.last_xid = request.xid;
-        }
-    }
 }

@@ -6,16 +6,17 @@ use dhcproto::v4::{MessageType, OptionCode};
 use jiff::Timestamp;
 
 use super::{
-    BootFile, Change, Decision, Grant, Host, Lease, NoBoot, Plan, Reason, Refusal, Reply, Request, Scope,
-    boot::{self, LoopWatch},
+    Change, Decision, Grant, Host, Lease, Plan, Reason, Refusal, Reply, Request, Scope,
+    boot::Booter,
     is_host_address,
     pool::{Binding, Holder, Pool},
     reply::Draft,
+    settings::Settings,
 };
 
 /// PXE firmware collects offers for many seconds before it picks one.
 const OFFER_HOLD: Duration = Duration::from_secs(30);
-const QUARANTINE: Duration = Duration::from_secs(600);
+pub(super) const QUARANTINE: Duration = Duration::from_secs(600);
 /// Short, so that a machine moves to its reservation soon after that comes free.
 const STAND_IN_LEASE: Duration = Duration::from_secs(600);
 
@@ -27,13 +28,12 @@ pub(super) struct Exchange<'a> {
     pub plan: &'a Plan,
     pub scope: &'a Scope,
     pub host: Option<&'a Host>,
-    pub our_address: Ipv4Addr,
-    pub tftp: bool,
+    pub booter: Booter<'a>,
     pub mtu: u32,
     /// The client is not on the wire that its packet came from.
     pub is_routed: bool,
+    pub probes: bool,
     pub pool: &'a mut Pool,
-    pub loops: &'a mut LoopWatch,
     pub changes: Vec<Change>,
 }
 
@@ -52,7 +52,8 @@ impl<'a> Exchange<'a> {
             (MessageType::Release, None) => (None, self.release()),
             (other, None) => (None, Reason::UnsupportedMessage(other.into())),
         };
-        Decision { changes: self.changes, reply, reason }
+        let delay = if matches!(reason, Reason::Offered(_)) { self.booter.offer_delay() } else { Duration::ZERO };
+        Decision { changes: self.changes, reply, reason, delay }
     }
 
     fn discover(&mut self) -> Answer {
@@ -69,9 +70,17 @@ impl<'a> Exchange<'a> {
             };
         };
         let until = self.after(OFFER_HOLD);
+        let client = &self.request.client;
+        // A machine that restarts may still answer for its own address.
+        if self.probes && self.reservation() != Some(address) && !self.pool.was_offered(address, client) {
+            self.pool.bind(address, Binding { holder: Holder::Probing(client.clone()), until });
+            return (None, Reason::Probing(address));
+        }
         let binding = match self.pool.current(address, self.now) {
-            Some(held) => Binding { holder: held.holder.clone(), until: held.until.max(until) },
-            None => Binding { holder: Holder::Offered(self.request.client.clone()), until },
+            Some(held @ Binding { holder: Holder::Leased(_), .. }) => {
+                Binding { until: held.until.max(until), ..held.clone() }
+            }
+            _ => Binding { holder: Holder::Offered(client.clone()), until },
         };
         self.pool.bind(address, binding);
         let grant = self.grant(address);
@@ -79,7 +88,7 @@ impl<'a> Exchange<'a> {
     }
 
     fn withdraw_offer(&mut self, chosen: Ipv4Addr) -> Answer {
-        if let Some((address, Binding { holder: Holder::Offered(_), .. })) = self.held() {
+        if let Some((address, Binding { holder: Holder::Probing(_) | Holder::Offered(_), .. })) = self.held() {
             self.pool.vacate(address);
         }
         (None, Reason::ChoseOtherServer(chosen))
@@ -128,9 +137,7 @@ impl<'a> Exchange<'a> {
             hostname: self.host.map(|host| host.name.to_string()).or_else(|| self.request.hostname()),
             expires,
         }));
-        if let Ok(file) = &grant.boot {
-            self.loops.acknowledged(self.request, file, self.now);
-        }
+        self.booter.note_given(&grant.boot);
         let reply = self.granting_reply(MessageType::Ack, &grant);
         (reply, if is_extending { Reason::Renewed(grant) } else { Reason::Leased(grant) })
     }
@@ -158,14 +165,14 @@ impl<'a> Exchange<'a> {
             return (None, Reason::NoAddressNamed);
         };
         let mut draft = self.draft(MessageType::Ack);
-        self.add_routing(&mut draft);
-        self.add_names(&mut draft);
+        self.settings().add_routing(&mut draft);
+        self.add_the_rest(&mut draft);
         (draft.finish(), Reason::Informed(address))
     }
 
     fn other_server(&self) -> Option<Ipv4Addr> {
         self.request.chosen_server().filter(|server| {
-            *server != self.our_address
+            *server != self.booter.our_address
                 && !self.plan.own_addresses.contains(server)
                 && self.request.server_id_override() != Some(*server)
         })
@@ -234,19 +241,8 @@ impl<'a> Exchange<'a> {
     }
 
     fn grant(&self, address: Ipv4Addr) -> Grant {
-        let is_looping = self.loops.is_looping(self.request, self.now);
-        // Firmware that comes back has been restarted. An iPXE that does would never stop.
-        let boot = match boot::choose(self.request, self.host, &self.plan.loaders, self.tftp) {
-            Ok(BootFile::TftpUrl(loader)) if is_looping => Err(NoBoot::Loop(loader)),
-            boot => boot,
-        };
-        Grant {
-            address,
-            network: self.scope.name.clone(),
-            keeps_loading: is_looping && boot.as_ref().is_ok_and(|file| file.loader().is_some()),
-            boot,
-            instead_of: self.blocked_reservation(),
-        }
+        let (network, boot) = (self.scope.name.clone(), self.booter.choose());
+        Grant { address, network, boot, instead_of: self.blocked_reservation() }
     }
 
     fn lease_seconds(&self, grant: &Grant) -> u32 {
@@ -256,55 +252,32 @@ impl<'a> Exchange<'a> {
     }
 
     fn draft(&self, kind: MessageType) -> Draft<'a> {
-        Draft::new(self.request, kind, self.our_address, self.mtu)
+        Draft::new(self.request, kind, self.booter.our_address, self.mtu)
     }
 
     fn granting_reply(&self, kind: MessageType, grant: &Grant) -> Option<Reply> {
         let mut draft = self.draft(kind);
         draft.lease(grant.address, self.lease_seconds(grant));
-        self.add_routing(&mut draft);
-        if let Ok(file) = &grant.boot {
-            self.add_boot_file(&mut draft, file);
+        self.settings().add_routing(&mut draft);
+        if let Ok(boot) = &grant.boot {
+            self.booter.write(&mut draft, &boot.file);
         }
         draft.echo(OptionCode::ClientMachineIdentifier);
-        self.add_names(&mut draft);
+        self.add_the_rest(&mut draft);
         draft.finish()
     }
 
-    fn add_routing(&self, draft: &mut Draft<'_>) {
-        draft.option(OptionCode::SubnetMask, &self.scope.subnet.netmask().octets());
-        if let Some(gateway) = self.scope.gateway.filter(|_| self.host.is_none_or(|host| host.default_route)) {
-            draft.option(OptionCode::Router, &gateway.octets());
-        }
-    }
-
-    fn add_boot_file(&self, draft: &mut Draft<'_>, file: &BootFile) {
-        let mut location = file.location(self.our_address, self.plan.http_port);
-        draft.boot_file(&location);
-        match file {
-            // Without this, HTTP boot firmware ignores the URL. A PXE ROM must not be told
-            // `PXEClient` likewise, or it goes looking for a proxy on port 4011.
-            BootFile::Http(_) => draft.option(OptionCode::ClassIdentifier, b"HTTPClient"),
-            // ROMs read the option as a C string, and would run on into the next byte.
-            BootFile::Tftp(_) => location.push('\0'),
-            BootFile::TftpUrl(_) | BootFile::Script(_) => {}
-        }
-        draft.option(OptionCode::BootfileName, location.as_bytes());
-    }
-
-    fn add_names(&self, draft: &mut Draft<'_>) {
+    fn add_the_rest(&self, draft: &mut Draft<'_>) {
         // RFC 6842 and RFC 3011: a client that sent these drops a reply without them.
         draft.echo(OptionCode::ClientIdentifier);
         if self.request.relay.is_some() {
             draft.echo(OptionCode::SubnetSelection);
         }
-        let dns: Vec<u8> = self.scope.dns.iter().take(255 / 4).flat_map(Ipv4Addr::octets).collect();
-        draft.option(OptionCode::DomainNameServer, &dns);
-        if let Some(host) = self.host {
-            draft.option(OptionCode::Hostname, host.name.as_str().as_bytes());
-        }
-        if let Some(domain) = &self.plan.domain {
-            draft.option(OptionCode::DomainName, domain.as_str().as_bytes());
-        }
+        self.settings().add_names_and_extras(draft);
+    }
+
+    fn settings(&self) -> Settings<'a> {
+        let own_resolver = self.booter.services.dns.then_some(self.booter.our_address);
+        Settings { plan: self.plan, scope: self.scope, host: self.host, own_resolver }
     }
 }

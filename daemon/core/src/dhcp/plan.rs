@@ -2,13 +2,14 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    net::Ipv4Addr,
+    net::{Ipv4Addr, SocketAddrV4},
     ops::RangeInclusive,
     time::Duration,
 };
 
 use ipnet::Ipv4Net;
 
+use super::{Extras, Wishes};
 use crate::{
     firmware::Loader,
     mac::MacAddr,
@@ -28,7 +29,7 @@ pub struct Plan {
     pub loaders: BTreeSet<Loader>,
 }
 
-/// A network on which we give out addresses.
+/// A network on which we answer.
 #[derive(Debug, Clone)]
 pub struct Scope {
     pub name: NetworkName,
@@ -37,9 +38,31 @@ pub struct Scope {
     pub attachment: Option<Attachment>,
     pub range: Option<RangeInclusive<Ipv4Addr>>,
     pub gateway: Option<Ipv4Addr>,
-    pub dns: Vec<Ipv4Addr>,
+    /// `None` names muster, where it serves DNS.
+    pub dns: Option<Vec<Ipv4Addr>>,
     pub lease_time: Duration,
+    pub extras: Extras,
+    pub services: Services,
+    /// Another server gives out the addresses.
+    pub is_proxy: bool,
+    /// Whether to ask the wire before an address is first offered.
+    pub probe: bool,
+}
+
+/// What is served beside DHCP.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Services {
+    pub dns: bool,
     pub tftp: bool,
+    pub http: bool,
+}
+
+impl Services {
+    pub const ALL: Self = Self { dns: true, tftp: true, http: true };
+
+    pub(super) fn also_in(self, other: Self) -> Self {
+        Self { dns: self.dns && other.dns, tftp: self.tftp && other.tftp, http: self.http && other.http }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -55,7 +78,9 @@ pub struct Host {
     pub reserved: Option<Ipv4Addr>,
     pub network: Option<NetworkName>,
     pub default_route: bool,
-    pub has_profile: bool,
+    pub extras: Extras,
+    /// `None` without a profile.
+    pub wishes: Option<Wishes>,
 }
 
 /// How a packet reached us.
@@ -64,8 +89,12 @@ pub struct Arrival<'a> {
     pub interface: &'a str,
     /// Our address on that interface, as clients behind a relay are to know it.
     pub address: Ipv4Addr,
-    /// Whether TFTP listens on `address`.
-    pub tftp: bool,
+    /// What listens on `address`.
+    pub services: Services,
+    pub sender: SocketAddrV4,
+    /// On port 4011 rather than 67.
+    pub on_proxy_port: bool,
+    pub can_probe: bool,
     pub mtu: u32,
     /// Sent to us alone, so its sender may be beyond a router.
     pub unicast: bool,

@@ -38,6 +38,8 @@ pub enum Change {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Holder {
+    /// To be offered, unless some device turns out to be using it.
+    Probing(ClientId),
     Offered(ClientId),
     Leased(ClientId),
     /// Declined, if the binding still lasts; otherwise given up.
@@ -54,7 +56,7 @@ pub(super) struct Binding {
 impl Binding {
     pub fn client(&self) -> Option<&ClientId> {
         match &self.holder {
-            Holder::Offered(client) | Holder::Leased(client) => Some(client),
+            Holder::Probing(client) | Holder::Offered(client) | Holder::Leased(client) => Some(client),
             Holder::Nobody => None,
         }
     }
@@ -81,7 +83,7 @@ impl Pool {
             .map(|range| subnet.network().max(*range.start())..=subnet.broadcast().min(*range.end()));
         let number = |address: &Ipv4Addr| u64::from(address.to_bits());
         let withheld = (plan.hosts.values().filter_map(|host| host.reserved))
-            .chain(plan.own_addresses.iter().chain(&scope.gateway).chain(&scope.dns).copied())
+            .chain(plan.own_addresses.iter().chain(&scope.gateway).chain(scope.dns.iter().flatten()).copied())
             .chain([subnet.network(), subnet.broadcast()].into_iter().filter(|edge| !plan.is_assignable(scope, *edge)))
             .filter(|address| subnet.contains(address))
             .collect();
@@ -119,6 +121,12 @@ impl Pool {
     /// What keeps `client` from having `address`.
     pub fn obstacle(&self, address: Ipv4Addr, client: &ClientId, now: Timestamp) -> Option<&Binding> {
         self.current(address, now).filter(|binding| binding.client() != Some(client))
+    }
+
+    /// Whether `client` was once offered `address`, and nobody else since.
+    pub fn was_offered(&self, address: Ipv4Addr, client: &ClientId) -> bool {
+        let holder = self.bindings.get(&address).map(|binding| &binding.holder);
+        matches!(holder, Some(Holder::Offered(last) | Holder::Leased(last)) if last == client)
     }
 
     /// The address that `client` has, or had last.

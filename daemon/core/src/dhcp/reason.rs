@@ -4,11 +4,17 @@ use std::{fmt, net::Ipv4Addr};
 
 use jiff::Timestamp;
 
-use super::{BootFile, ClientId, NoBoot};
-use crate::name::NetworkName;
+use super::{Boot, ClientId, NoBoot};
+use crate::{mac::MacAddr, name::NetworkName};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Reason {
+    /// The offer waits for [`Server::probed`](super::Server::probed).
+    Probing(Ipv4Addr),
+    Occupied {
+        address: Ipv4Addr,
+        by: MacAddr,
+    },
     Offered(Grant),
     Leased(Grant),
     Renewed(Grant),
@@ -21,6 +27,16 @@ pub enum Reason {
     ReservationBlocked(Ipv4Addr, Refusal),
     NoReservation(NetworkName),
     ChoseOtherServer(Ipv4Addr),
+    /// A proxy's answer, or its silence. On port 4011 the client has an address already.
+    Proxied {
+        boot: Result<Boot, NoBoot>,
+        asked_at: Option<Ipv4Addr>,
+    },
+    /// What a proxy overhears.
+    Took {
+        address: Ipv4Addr,
+        server: Option<Ipv4Addr>,
+    },
     /// Another server may know the client, so RFC 2131 asks for silence.
     NoRecord(Ipv4Addr),
     NotHolder,
@@ -34,11 +50,9 @@ pub enum Reason {
 pub struct Grant {
     pub address: Ipv4Addr,
     pub network: NetworkName,
-    pub boot: Result<BootFile, NoBoot>,
+    pub boot: Result<Boot, NoBoot>,
     /// The reservation for which `address` stands in, and what blocks it.
     pub instead_of: Option<(Ipv4Addr, Refusal)>,
-    /// It has had the loader several times, and iPXE never came back for the script.
-    pub keeps_loading: bool,
 }
 
 /// Why a client cannot have an address.
@@ -69,11 +83,27 @@ impl Reason {
             _ => None,
         }
     }
+
+    pub fn boot(&self) -> Option<&Result<Boot, NoBoot>> {
+        match self {
+            Self::Proxied { boot, .. } => Some(boot),
+            _ => self.grant().map(|grant| &grant.boot),
+        }
+    }
 }
 
 impl fmt::Display for Reason {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Probing(address) => write!(out, "to be offered {address}, if no device is using it"),
+            Self::Occupied { address, by } => {
+                write!(out, "not offered {address}, which {by} is using without a lease; move it out of the range")
+            }
+            Self::Proxied { boot: Ok(boot), asked_at: None } => write!(out, "answered as a proxy; {boot}"),
+            Self::Proxied { boot: Ok(boot), asked_at: Some(_) } => write!(out, "answered on port 4011; {boot}"),
+            Self::Proxied { boot: Err(why), .. } => write!(out, "not answered as a proxy: {why}"),
+            Self::Took { address, server: Some(server) } => write!(out, "took {address} from the server at {server}"),
+            Self::Took { address, server: None } => write!(out, "asked the other server to keep {address}"),
             Self::Offered(grant) => write!(out, "offered {grant}"),
             Self::Leased(grant) => write!(out, "leased {grant}"),
             Self::Renewed(grant) => write!(out, "renewed {grant}"),
@@ -111,10 +141,7 @@ impl fmt::Display for Grant {
             write!(out, " in place of its reserved {reserved} ({why})")?;
         }
         match &self.boot {
-            Ok(file) if self.keeps_loading => {
-                write!(out, "; {file} yet again, and iPXE has never come up; check Secure Boot and the firewall")
-            }
-            Ok(file) => write!(out, "; {file}"),
+            Ok(boot) => write!(out, "; {boot}"),
             Err(NoBoot::NotAsked) => Ok(()),
             Err(why) => write!(out, "; no boot file: {why}"),
         }

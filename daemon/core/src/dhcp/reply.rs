@@ -30,6 +30,7 @@ pub(super) struct Draft<'a> {
     client_address: Option<Ipv4Addr>,
     header: Message,
     options: Vec<u8>,
+    codes: Vec<OptionCode>,
     room: usize,
 }
 
@@ -50,14 +51,16 @@ impl<'a> Draft<'a> {
         let relay_option = request.option(OptionCode::RelayAgentInformation).map_or(0, |data| 2 + data.len());
         let end_marker = 1;
         let room = (datagram - IP_AND_UDP_HEADERS - HEADER_LENGTH).saturating_sub(relay_option + end_marker);
-        let mut draft = Self { request, from, client_address, header, options: Vec::new(), room };
+        let mut draft = Self { request, from, client_address, header, options: Vec::new(), codes: Vec::new(), room };
         draft.option(OptionCode::MessageType, &[kind.into()]);
         draft.option(OptionCode::ServerIdentifier, &request.server_id_override().unwrap_or(from).octets());
         draft
     }
 
+    /// The first value of an option stands.
     pub fn option(&mut self, code: OptionCode, data: &[u8]) {
-        if !data.is_empty() && self.options.len() + 2 + data.len() <= self.room {
+        if !data.is_empty() && !self.codes.contains(&code) && self.options.len() + 2 + data.len() <= self.room {
+            self.codes.push(code);
             append(&mut self.options, code, data);
         }
     }

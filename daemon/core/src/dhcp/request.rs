@@ -11,7 +11,7 @@ use super::ClientId;
 use crate::text::printable;
 
 const SNAME_FIELD: Range<usize> = 44..108;
-const FILE_FIELD: Range<usize> = 108..236;
+pub(super) const FILE_FIELD: Range<usize> = 108..236;
 const LINK_SELECTION: u8 = 5;
 const SERVER_ID_OVERRIDE: u8 = 11;
 
@@ -133,7 +133,7 @@ impl Request {
 }
 
 /// Parts of one option are joined in the order of RFC 3396: options area, `file`, `sname`.
-fn read_options(message: &Message<'_>, packet: &[u8]) -> BTreeMap<u8, Vec<u8>> {
+pub(super) fn read_options(message: &Message<'_>, packet: &[u8]) -> BTreeMap<u8, Vec<u8>> {
     fn collect(options: &mut BTreeMap<u8, Vec<u8>>, area: DhcpOptionIterator<'_>) {
         for option in area {
             options.entry(option.code().into()).or_default().extend_from_slice(option.data());
@@ -160,7 +160,7 @@ pub(super) fn sub_options(mut rest: &[u8]) -> impl Iterator<Item = (u8, &[u8])> 
     })
 }
 
-fn address(data: &[u8]) -> Option<Ipv4Addr> {
+pub(super) fn address(data: &[u8]) -> Option<Ipv4Addr> {
     data.first_chunk::<4>().copied().map(Ipv4Addr::from).and_then(specified)
 }
 

@@ -1,16 +1,19 @@
 //! The server's state, and finding the network that a request belongs to.
 
-use std::net::Ipv4Addr;
+use std::{net::Ipv4Addr, time::Duration};
 
+use dhcproto::v4::MessageType;
 use jiff::Timestamp;
 
 use super::{
     Arrival, Change, ClientId, Host, Lease, Plan, Reason, Reply, Request, Scope,
-    boot::LoopWatch,
-    exchange::Exchange,
+    boot::Booter,
+    exchange::{Exchange, QUARANTINE},
     pool::{Binding, Holder, Pool},
+    proxy::Proxy,
+    watch::BootWatch,
 };
-use crate::name::MachineName;
+use crate::{firmware::Loader, lifecycle::Netboot, mac::MacAddr};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Decision {
@@ -18,6 +21,14 @@ pub struct Decision {
     pub changes: Vec<Change>,
     pub reply: Option<Reply>,
     pub reason: Reason,
+    /// How long to hold `reply` back.
+    pub delay: Duration,
+}
+
+impl From<Reason> for Decision {
+    fn from(reason: Reason) -> Self {
+        Self { changes: Vec::new(), reply: None, reason, delay: Duration::ZERO }
+    }
 }
 
 #[derive(Debug)]
@@ -27,7 +38,7 @@ pub struct Server {
     pools: Vec<Pool>,
     /// Bindings in no present subnet, kept for when their interface comes back.
     dormant: Vec<(Ipv4Addr, Binding)>,
-    loops: LoopWatch,
+    watch: BootWatch,
 }
 
 impl Server {
@@ -35,7 +46,7 @@ impl Server {
     pub fn new(stored: impl IntoIterator<Item = Lease>) -> Self {
         let binding = |lease: Lease| Binding { holder: Holder::Leased(lease.client), until: lease.expires };
         let dormant = stored.into_iter().map(|lease| (lease.address, binding(lease))).collect();
-        Self { plan: Plan::default(), pools: Vec::new(), dormant, loops: LoopWatch::default() }
+        Self { plan: Plan::default(), pools: Vec::new(), dormant, watch: BootWatch::default() }
     }
 
     /// Every lease outlives a change of plan, even one that the new plan would not grant: its
@@ -55,36 +66,74 @@ impl Server {
         }
     }
 
-    pub fn machine(&self, client: &ClientId) -> Option<&MachineName> {
-        host(&self.plan, client).map(|host| &host.name)
-    }
-
-    pub fn holder(&self, address: Ipv4Addr, now: Timestamp) -> Option<&ClientId> {
-        self.pools[self.scope_containing(address)?].current(address, now)?.client()
-    }
-
-    pub fn decide(&mut self, request: &Request, arrival: Arrival<'_>, now: Timestamp) -> Decision {
+    /// `netboot` is what the client's machine would be told to boot.
+    pub fn decide(&mut self, request: &Request, arrival: Arrival<'_>, netboot: Netboot, now: Timestamp) -> Decision {
         let index = match self.scope_of(request, arrival) {
             Ok(index) => index,
-            Err(reason) => return Decision { changes: Vec::new(), reply: None, reason },
+            Err(reason) => return reason.into(),
         };
-        let scope = &self.plan.scopes[index];
-        let attached = scope.attachment.as_ref().filter(|attachment| attachment.interface == arrival.interface);
-        Exchange {
-            request,
-            now,
-            plan: &self.plan,
-            scope,
-            host: host(&self.plan, &request.client),
-            our_address: attached.map_or(arrival.address, |attachment| attachment.address),
-            tftp: scope.tftp && (attached.is_some() || arrival.tftp),
-            mtu: arrival.mtu,
-            is_routed: attached.is_none(),
-            pool: &mut self.pools[index],
-            loops: &mut self.loops,
-            changes: Vec::new(),
+        if request.kind == MessageType::Discover {
+            self.watch.discovering(request, now);
         }
-        .decide()
+        let (plan, scope, host) = (&self.plan, &self.plan.scopes[index], host(&self.plan, &request.client));
+        let attached = scope.attachment.as_ref().filter(|attachment| attachment.interface == arrival.interface);
+        let booter = Booter {
+            request,
+            host,
+            netboot,
+            plan,
+            services: if attached.is_some() { scope.services } else { scope.services.also_in(arrival.services) },
+            our_address: attached.map_or(arrival.address, |attachment| attachment.address),
+            watch: &mut self.watch,
+            now,
+        };
+        match (scope.is_proxy, arrival.on_proxy_port) {
+            (true, _) => Proxy { booter, scope, arrival }.decide(),
+            (false, true) => Reason::NotServedHere.into(),
+            (false, false) => Exchange {
+                request,
+                now,
+                plan,
+                scope,
+                host,
+                booter,
+                mtu: arrival.mtu,
+                is_routed: attached.is_none(),
+                probes: scope.probe && arrival.can_probe && attached.is_some() && request.relay.is_none(),
+                pool: &mut self.pools[index],
+                changes: Vec::new(),
+            }
+            .decide(),
+        }
+    }
+
+    /// Ends a [`Reason::Probing`], with the device that answered for the address, if any. The
+    /// request is then to be decided again, unless this says that the client has moved on.
+    pub fn probed(&mut self, client: &ClientId, address: Ipv4Addr, by: Option<MacAddr>, now: Timestamp) -> bool {
+        let Some(pool) = self.scope_containing(address).map(|index| &mut self.pools[index]) else { return false };
+        let Some(binding) = pool.current(address, now).filter(|it| it.holder == Holder::Probing(client.clone())) else {
+            return false;
+        };
+        let binding = match by {
+            Some(_) => Binding { holder: Holder::Nobody, until: now.checked_add(QUARANTINE).unwrap_or(now) },
+            None => Binding { holder: Holder::Offered(client.clone()), until: binding.until },
+        };
+        pool.bind(address, binding);
+        true
+    }
+
+    /// The client has the whole of `loader`, and should be heard from.
+    pub fn loader_fetched(&mut self, client: &ClientId, loader: Loader, now: Timestamp) {
+        self.watch.fetched(client, loader, now);
+    }
+
+    /// The client's loader runs: it has asked for its script.
+    pub fn loader_started(&mut self, client: &ClientId) {
+        self.watch.started(client);
+    }
+
+    pub fn last_loader(&self, client: &ClientId) -> Option<Loader> {
+        self.watch.last_given(client)
     }
 
     fn scope_containing(&self, address: Ipv4Addr) -> Option<usize> {
@@ -94,6 +143,9 @@ impl Server {
     fn scope_of(&self, request: &Request, arrival: Arrival<'_>) -> Result<usize, Reason> {
         if let Some(link) = request.relayed_link() {
             return self.scope_containing(link).ok_or(Reason::UnknownRelay(link));
+        }
+        if let Some(index) = self.scope_containing(*arrival.sender.ip()).filter(|_| arrival.on_proxy_port) {
+            return Ok(index);
         }
         // A client behind a relay renews and releases without it.
         if let Some(current) = request.current_address.filter(|_| arrival.unicast) {
@@ -109,7 +161,7 @@ impl Server {
         // Several networks can share one wire.
         (self.plan.scopes.iter().enumerate())
             .filter(|(_, scope)| scope.attachment.as_ref().is_some_and(|at| at.interface == arrival.interface))
-            .min_by_key(|(_, scope)| (!is_declared_in(scope), scope.range.is_none()))
+            .min_by_key(|(_, scope)| (!is_declared_in(scope), scope.is_proxy, scope.range.is_none()))
             .map(|(index, _)| index)
             .ok_or(Reason::NotServedHere)
     }

@@ -17,6 +17,8 @@ mod tests;
 mod timeouts;
 mod work;
 
+use std::net::Ipv4Addr;
+
 use jiff::Timestamp;
 
 pub use netboot::Netboot;
@@ -72,8 +74,12 @@ pub struct Context {
 pub enum Input {
     /// DHCP gave the machine's firmware a boot file.
     FirmwareBoot,
-    /// iPXE fetched the machine's script.
+    /// An address that is not known to be anyone's asks for the machine's script.
+    Pin(Ipv4Addr),
+    /// The loader fetched the machine's script.
     ScriptFetched,
+    /// DHCP named no boot file, so that the firmware goes on to the disk.
+    SentToDisk,
     /// iPXE asked for a file that the script names; with the cause, if it could not be had.
     FileFetched {
         file: String,
@@ -133,7 +139,9 @@ impl Record {
         change.expire_order();
         match input {
             Input::FirmwareBoot => change.firmware_boot(),
+            Input::Pin(address) => change.record.pinned = change.record.pinned.or(Some(address)),
             Input::ScriptFetched => change.script_fetched(),
+            Input::SentToDisk => change.send_to_disk(),
             Input::FileFetched { file, problem } => change.file_fetched(&file, problem),
             Input::Report(report) => change.report(&report)?,
             Input::Order { wipe } => change.order(wipe)?,

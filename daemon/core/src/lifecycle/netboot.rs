@@ -77,8 +77,8 @@ impl Change<'_> {
         }
     }
 
-    fn send_to_disk(&mut self) {
-        self.saw("its loader being told to boot the disk");
+    pub(super) fn send_to_disk(&mut self) {
+        self.saw("a netboot, which was sent on to the disk");
         if self.record.state == State::Rebooting {
             self.withdraw_instruction();
         }

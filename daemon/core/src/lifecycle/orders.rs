@@ -24,7 +24,7 @@ impl Change<'_> {
         self.notes.push(Note::OrderGiven { wipe, expires });
 
         match self.record.state {
-            State::Pending | State::Booting => {}
+            State::Pending | State::Booting => self.record.pinned = None,
             State::AwaitingInstall => self.plan(),
             State::Failed if self.runtime_is_waiting() => {
                 if let Some(attempt) = &mut self.record.attempt {
@@ -34,7 +34,7 @@ impl Change<'_> {
                 self.enter(State::Booting);
             }
             _ => {
-                self.record.attempt = None;
+                (self.record.attempt, self.record.pinned) = (None, None);
                 self.enter(State::Pending);
             }
         }

@@ -32,6 +32,8 @@ pub struct Record {
     pub last_seen: Option<Sighting>,
     /// Why the work of this state has not succeeded yet.
     pub trouble: Option<String>,
+    /// Where another server gives out the addresses: the one that first fetched the script.
+    pub pinned: Option<Ipv4Addr>,
 }
 
 /// An operator's order to install.

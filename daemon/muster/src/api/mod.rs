@@ -1,5 +1,7 @@
 //! The administrative API. Whoever can open its Unix socket is an administrator.
 
+mod explain;
+mod networks;
 mod view;
 
 use std::{sync::Arc, time::Duration};
@@ -11,11 +13,13 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
+pub use explain::{Explanation, Moment};
 use jiff::Timestamp;
 use muster_core::{
     lifecycle::{Input, SshTarget},
     name::MachineName,
 };
+pub use networks::{NetworkView, NetworksView};
 use serde::{Deserialize, Serialize};
 pub use view::{InstallView, MachineView, OrderView};
 
@@ -41,6 +45,8 @@ pub fn routes(app: App) -> Router {
         .route("/v1/machines/{name}/cancel", post(async |app, name| command(app, name, Input::Cancel).await))
         .route("/v1/machines/{name}/resume", post(async |app, name| command(app, name, Input::Resume).await))
         .route("/v1/machines/{name}/ssh", get(ssh_target))
+        .route("/v1/explain/{who}", get(explain::explain))
+        .route("/v1/networks", get(networks::list))
         .route("/v1/events", get(list_events))
         .route("/v1/leases", get(list_leases))
         .with_state(app)
@@ -78,13 +84,12 @@ fn declared_machine(app: &App, name: String) -> Result<Arc<Machine>, ApiError> {
     app.machine(&name).ok_or(ApiError::NoSuchMachine(name))
 }
 
-async fn list_machines(State(app): State<App>) -> Result<Json<Vec<MachineView>>, ApiError> {
-    let views = app.config.machines.values().map(|machine| MachineView::of(&app, machine));
-    Ok(Json(futures_util::future::join_all(views).await.into_iter().collect::<Result<_, _>>()?))
+async fn list_machines(State(app): State<App>) -> Json<Vec<MachineView>> {
+    Json(app.config.machines.values().map(|machine| MachineView::of(&app, machine)).collect())
 }
 
 async fn show_machine(State(app): State<App>, Path(name): Path<String>) -> Result<Json<MachineView>, ApiError> {
-    Ok(Json(MachineView::of(&app, &*declared_machine(&app, name)?).await?))
+    Ok(Json(MachineView::of(&app, &*declared_machine(&app, name)?)))
 }
 
 #[derive(Deserialize)]
@@ -111,7 +116,7 @@ async fn install(
 async fn command(State(app): State<App>, Path(name): Path<String>, input: Input) -> Result<Json<Done>, ApiError> {
     let machine = declared_machine(&app, name)?;
     let notes = app.tracker.apply(&machine, input).await?.notes.iter().map(ToString::to_string).collect();
-    Ok(Json(Done { notes, machine: MachineView::of(&app, &machine).await? }))
+    Ok(Json(Done { notes, machine: MachineView::of(&app, &machine) }))
 }
 
 async fn ssh_target(State(app): State<App>, Path(name): Path<String>) -> Result<Json<SshTarget>, ApiError> {
@@ -119,7 +124,7 @@ async fn ssh_target(State(app): State<App>, Path(name): Path<String>) -> Result<
     let record = app.tracker.record(&machine.name);
     let target = record.ssh_target().ok_or_else(|| ApiError::NoSsh(machine.name.clone()))?;
     let is_installed = record.state.has_reached(muster_core::lifecycle::State::Installed);
-    Ok(Json(if is_installed { app.present_address(&machine, target).await } else { target.clone() }))
+    Ok(Json(if is_installed { app.present_address(&machine, target) } else { target.clone() }))
 }
 
 #[derive(Deserialize)]

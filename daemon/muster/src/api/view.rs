@@ -11,7 +11,7 @@ use muster_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{app::App, config::Machine, store::StoreError, tracker::declared};
+use crate::{app::App, config::Machine, tracker::declared};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct MachineView {
@@ -52,15 +52,15 @@ pub struct InstallView {
 }
 
 impl MachineView {
-    pub(super) async fn of(app: &App, machine: &Machine) -> Result<Self, StoreError> {
-        let ip = app.tracker.addresses(machine).await?.first().copied();
+    pub(super) fn of(app: &App, machine: &Machine) -> Self {
+        let ip = app.addresses(machine).first().copied();
         let (record, declared, clock) = (app.tracker.record(&machine.name), declared(machine), app.tracker.clock());
         let netboot = match record.netboot(&declared, clock.now) {
             _ if machine.profile.is_none() => "address",
             Netboot::Runtime => "installer",
             Netboot::Disk => "disk",
         };
-        Ok(Self {
+        Self {
             name: machine.name.clone(),
             state: record.state,
             since: record.since,
@@ -86,6 +86,6 @@ impl MachineView {
             failure: record.failure.clone(),
             last_seen: record.last_seen.clone(),
             facts: record.facts.clone(),
-        })
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::{ffi::OsString, path::PathBuf, time::Duration};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use muster_core::name::MachineName;
 
-use super::wait::Goal;
+use super::{explain, ipxe::IpxeCommand, wait::Goal};
 
 /// A netboot appliance: from a blank machine to a Kubernetes node
 #[derive(Parser)]
@@ -72,6 +72,16 @@ pub(super) enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Show a machine's last boot step by step, where it stopped, and the likely cause
+    Explain {
+        /// A machine's name, or any MAC
+        #[arg(value_name = "NAME|MAC", value_parser = explain::parse_subject)]
+        subject: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// List the networks as they are served, with other DHCP servers and dropped packets
+    Networks(Format),
     /// List DHCP leases
     Leases(Format),
     /// Log in to a machine's installer or installed system, as root
@@ -84,7 +94,7 @@ pub(super) enum Command {
     /// Prepare images
     #[command(subcommand)]
     Image(ImageCommand),
-    /// Show the iPXE cache
+    /// Manage the cache of loaders
     #[command(subcommand)]
     Ipxe(IpxeCommand),
 }
@@ -114,12 +124,6 @@ pub(super) enum ImageCommand {
     },
 }
 
-#[derive(Subcommand)]
-pub(super) enum IpxeCommand {
-    /// List the loaders and where each comes from; needs no daemon
-    List(Format),
-}
-
 #[derive(Args, Clone, Copy)]
 pub(super) struct Format {
     /// Print JSON
@@ -129,8 +133,10 @@ pub(super) struct Format {
 
 #[derive(ValueEnum, Clone, Copy)]
 pub(super) enum Document {
-    /// The script that boots its installer
+    /// The script with which iPXE boots its installer
     Ipxe,
+    /// The same for GRUB, under Secure Boot
+    Grub,
     /// The script that its ramdisk runs
     Runtime,
     /// What an image with cloud-init is given

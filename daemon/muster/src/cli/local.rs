@@ -3,20 +3,20 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use muster_core::{firmware::Arch, name::MachineName, text::byte_size};
-
-use super::{
-    arguments::{Document, Format},
-    output::{self, or_dash},
+use muster_core::{
+    firmware::{Arch, Efi, LoaderChoice},
+    name::MachineName,
+    text::byte_size,
 };
+
+use super::{arguments::Document, output};
 use crate::{
-    config::{self, Installer, Server},
+    config::{self, Installer},
     images::{
         self,
         ramdisk::{self, RamdiskOptions},
     },
-    loaders,
-    render::{Urls, ipxe, runtime, system_files::System},
+    render::{Dialect, RuntimeBoot, Urls, runtime, system_files::System},
 };
 
 const KEY_PLACEHOLDER: &str = "ssh-ed25519 MUSTER-KEY muster";
@@ -40,10 +40,14 @@ pub(super) fn render(path: &Path, name: &MachineName, document: Document) -> any
     let profile =
         machine.profile.as_ref().with_context(|| format!("{name} has no profile, so it gets an address only"))?;
     let urls = Urls::placeholders(config.server.http_port, name);
+    let through_shim = profile.loading.loader == LoaderChoice::Only(Efi::IpxeShim);
+    let boot =
+        RuntimeBoot { name, profile, urls: &urls, arch: Arch::default(), mac: machine.nics[0].mac, through_shim };
     output::line(&match document {
-        Document::Ipxe => ipxe::boot_runtime(name, profile, &urls)?,
+        Document::Ipxe => boot.script(Dialect::Ipxe)?,
+        Document::Grub => boot.script(Dialect::Grub)?,
         _ if profile.installer == Installer::Custom => {
-            bail!("{name} has a custom installer, whose only document is `ipxe`")
+            bail!("{name} has a custom installer, whose only documents are `ipxe` and `grub`")
         }
         Document::Runtime => runtime::script(profile, &urls, KEY_PLACEHOLDER)?,
         Document::UserData => {
@@ -68,22 +72,4 @@ pub(super) fn build_ramdisk(
     let built = ramdisk::build(&RamdiskOptions { kernel_version, output: output.clone() })?;
     let size = byte_size(std::fs::metadata(&built.initrd)?.len());
     output::line(&format!("built a ramdisk of {size} for kernel {} in {}", built.kernel_version, output.display()))
-}
-
-pub(super) fn list_loaders(server: &Server, format: Format) -> anyhow::Result<()> {
-    let loaders = loaders::survey(server);
-    if format.json {
-        return output::json(&loaders);
-    }
-    let rows = loaders.into_iter().map(|loader| {
-        [
-            loader.name.to_string(),
-            loader.firmware.to_string(),
-            or_dash(loader.sha256.map(|sha256| format!("{sha256:.12}"))),
-            or_dash(loader.bytes.map(byte_size)),
-            if loader.cached { "yes" } else { "no" }.to_owned(),
-            loader.source.map_or_else(|| "not found".to_owned(), |source| source.display().to_string()),
-        ]
-    });
-    output::table(["NAME", "FIRMWARE", "SHA256", "SIZE", "CACHED", "SOURCE"], rows)
 }

@@ -3,6 +3,8 @@
 mod arguments;
 mod client;
 mod events;
+mod explain;
+mod ipxe;
 mod local;
 mod machines;
 mod output;
@@ -11,7 +13,7 @@ mod wait;
 
 use std::{io::IsTerminal, path::Path, process::ExitCode};
 
-use arguments::{Arguments, Command, ImageCommand, IpxeCommand, MachineCommand};
+use arguments::{Arguments, Command, ImageCommand, MachineCommand};
 use clap::Parser;
 use client::Client;
 use tracing::level_filters::LevelFilter;
@@ -52,7 +54,9 @@ async fn run(config_path: &Path, command: Command) -> anyhow::Result<ExitCode> {
         Command::Image(ImageCommand::Ramdisk { kernel_version, output }) => {
             local::build_ramdisk(config_path, kernel_version, output)?;
         }
-        Command::Ipxe(IpxeCommand::List(format)) => local::list_loaders(&server()?, format)?,
+        Command::Ipxe(command) => ipxe::run(config_path, command).await?,
+        Command::Explain { subject, format } => explain::explain(&client()?, &subject, format).await?,
+        Command::Networks(format) => explain::networks(&client()?, format).await?,
         Command::Machine(MachineCommand::List(format)) => machines::list(&client()?, format).await?,
         Command::Machine(MachineCommand::Show { name, format }) => machines::show(&client()?, &name, format).await?,
         Command::Leases(format) => machines::leases(&client()?, format).await?,

@@ -33,7 +33,7 @@ pub async fn join(app: &App, machine: &Machine, system: &SshTarget) -> Outcome {
 async fn try_join(app: &App, machine: &Machine, system: &SshTarget) -> Result<(), JoinError> {
     let cluster = &machine.membership.as_ref().ok_or(JoinError::NoCluster)?.cluster;
     let control_plane = ControlPlane::connect(&cluster.kubeconfig).await?;
-    let system = &app.present_address(machine, system).await;
+    let system = &app.present_address(machine, system);
     let session = Session::open(system, &app.ssh_key).await?;
     let survey = session.run(SURVEY, &[]).await?;
     if survey.value("joined").is_none() {

@@ -4,20 +4,42 @@ use muster_core::name::ImageName;
 use url::Url;
 
 use super::{
-    Image, ImageFiles, Source,
+    Image, ImageFiles, SignedLoaders, Source, loading,
     problem::Checked,
     table::{Shape, Table},
     value::Value,
 };
 
-const SHAPE: Shape =
-    Shape { kind: "image", example: "[image.NAME]", keys: &[&["disk_image", "sha256", "kernel", "initrd", "version"]] };
+const SHAPE: Shape = Shape {
+    kind: "image",
+    example: "[image.NAME]",
+    keys: &[&["disk_image", "sha256", "kernel", "initrd", "shim", "grub", "version"]],
+};
 
 pub fn read(name: Checked<ImageName>, value: Value) -> Checked<Image> {
     let table = Table::open(value, &SHAPE)?;
     let version = table.optional("version", Value::line);
     let files = files(value, &table);
-    Ok(Image { name: name?, version: version?, files: files? })
+    let signed = loading::signed(&table, files.as_ref().ok().and_then(signed_beside).unwrap_or_default());
+    Ok(Image { name: name?, version: version?, files: files?, signed: signed? })
+}
+
+/// The pair that a distribution ships with its netboot kernel: beside it in Debian and Ubuntu, and
+/// in `EFI/BOOT` of the tree that has it in `images/pxeboot`.
+fn signed_beside(files: &ImageFiles) -> Option<SignedLoaders> {
+    const PAIRS: [[&str; 2]; 6] = [
+        ["bootnetx64.efi", "grubx64.efi"],
+        ["bootnetaa64.efi", "grubaa64.efi"],
+        ["bootx64.efi", "grubx64.efi"],
+        ["bootaa64.efi", "grubaa64.efi"],
+        ["../../EFI/BOOT/BOOTX64.EFI", "../../EFI/BOOT/grubx64.efi"],
+        ["../../EFI/BOOT/BOOTAA64.EFI", "../../EFI/BOOT/grubaa64.efi"],
+    ];
+    let ImageFiles::Kernel { kernel: Source::Path(kernel), .. } = files else { return None };
+    let folder = kernel.parent()?;
+    let mut pairs = PAIRS.into_iter().map(|pair| pair.map(|name| folder.join(name)));
+    let [shim, grub] = pairs.find(|pair| pair.iter().all(|path| path.is_file()))?.map(Source::Path);
+    Some(SignedLoaders { shim: Some(shim), grub: Some(grub) })
 }
 
 fn files(image: Value, table: &Table) -> Checked<ImageFiles> {
@@ -44,7 +66,7 @@ fn files(image: Value, table: &Table) -> Checked<ImageFiles> {
     }
 }
 
-fn source(value: Value) -> Checked<Source> {
+pub fn source(value: Value) -> Checked<Source> {
     let text = value.line()?;
     let mend = "give a path, or a URL that starts with http:// or https://";
     let lower = text.to_ascii_lowercase();

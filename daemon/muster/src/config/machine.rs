@@ -8,6 +8,7 @@ use super::{
     Cluster, Machine, Membership, Network, Nic, Profile, Role,
     addresses::{self, Addresses},
     catalog::Catalog,
+    dhcp_options, loading,
     problem::Checked,
     profile::{self, Resources},
     table::{Shape, Table},
@@ -17,7 +18,7 @@ use super::{
 const SHAPE: Shape = Shape {
     kind: "machine",
     example: "[machine.NAME]",
-    keys: &[&["mac", "ip", "nics", "profile", "cluster", "role"], profile::KEYS],
+    keys: &[&["mac", "ip", "nics", "profile", "cluster", "role", "dhcp_options"], profile::KEYS, loading::KEYS],
 };
 const NIC: Shape = Shape {
     kind: "NIC",
@@ -45,12 +46,19 @@ pub fn read<'a>(
     let named = table.optional("profile", |name| known.profiles.find(name));
     let profile = profile::of_machine(named, value, &table, known.resources);
     let membership = membership(&table, known);
+    let dhcp_options = table.optional("dhcp_options", |options| dhcp_options::read(options, None));
     if let (Ok(None), Some(cluster)) = (&profile, table.get("cluster")) {
         let cause =
             format!("machine `{}` has no profile, so it is never installed and cannot join a cluster", value.key);
         return Err(cluster.refuse(cause, "give it a `profile`, or remove `cluster`"));
     }
-    Ok(Machine { name: name?, nics: nics?, profile: profile?, membership: membership? })
+    Ok(Machine {
+        name: name?,
+        nics: nics?,
+        profile: profile?,
+        membership: membership?,
+        dhcp_options: dhcp_options?.unwrap_or_default(),
+    })
 }
 
 fn membership(table: &Table, known: Known) -> Checked<Option<Membership>> {

@@ -7,10 +7,12 @@ mod addresses;
 mod catalog;
 mod cluster;
 mod declarations;
+mod dhcp_options;
 mod encoding;
 mod file;
 mod image;
 mod kernel_args;
+mod loading;
 mod machine;
 mod model;
 mod network;
@@ -31,6 +33,7 @@ use std::path::Path;
 
 pub use model::*;
 pub use problem::Problems;
+pub use server::Server;
 
 use declarations::Declarations;
 use problem::Report;

@@ -12,14 +12,19 @@ use std::{
 
 use ipnet::Ipv4Net;
 use muster_core::{
+    dhcp::{Extras, Services},
     digest::Sha256,
     disk::DiskHint,
+    firmware::{DiskBoot, Efi, LoaderChoice},
     lifecycle::Timeouts,
     mac::MacAddr,
-    name::{ClusterName, Domain, ImageName, MachineName, NetworkName, ProfileName},
+    name::{ClusterName, ImageName, MachineName, NetworkName, ProfileName},
 };
 use russh::keys::PublicKey;
+use serde::{Deserialize, Serialize};
 use url::Url;
+
+use super::Server;
 
 #[derive(Debug)]
 pub struct Config {
@@ -29,16 +34,6 @@ pub struct Config {
     pub clusters: BTreeMap<ClusterName, Arc<Cluster>>,
     pub machines: BTreeMap<MachineName, Arc<Machine>>,
     pub machines_by_mac: HashMap<MacAddr, Arc<Machine>>,
-}
-
-#[derive(Debug, Clone)]
-pub struct Server {
-    pub domain: Option<Domain>,
-    pub state_dir: PathBuf,
-    pub socket: PathBuf,
-    pub http_port: u16,
-    /// Searched for loaders before the distribution's own folders.
-    pub ipxe_dirs: Vec<PathBuf>,
 }
 
 #[derive(Debug)]
@@ -52,14 +47,22 @@ pub struct Network {
     /// Without a range, only reservations are answered.
     pub range: Option<RangeInclusive<Ipv4Addr>>,
     pub gateway: Option<Ipv4Addr>,
-    pub dns: Vec<Ipv4Addr>,
+    /// The resolvers that DHCP names. `None` names muster, where it serves DNS.
+    pub dns: Option<Vec<Ipv4Addr>>,
     pub lease_time: Duration,
-    pub tftp: bool,
+    pub dhcp_options: Extras,
+    pub probe: bool,
+    pub services: Services,
+    /// Nobody asked for DNS by name, so muster does without if another program has the port.
+    pub dns_is_optional: bool,
+    pub tftp_block_size: Option<u16>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum DhcpMode {
     Server,
+    Proxy,
     Off,
 }
 
@@ -68,6 +71,14 @@ pub struct Image {
     pub name: ImageName,
     pub version: Option<String>,
     pub files: ImageFiles,
+    pub signed: SignedLoaders,
+}
+
+/// What Secure Boot starts a kernel through, in place of the host's own.
+#[derive(Debug, Clone, Default)]
+pub struct SignedLoaders {
+    pub shim: Option<Source>,
+    pub grub: Option<Source>,
 }
 
 #[derive(Debug)]
@@ -125,6 +136,28 @@ pub struct Profile {
     /// How long the runtime waits for its order by SSH before it asks over HTTP. `None`: never.
     pub http_order_after: Option<Duration>,
     pub timeouts: Timeouts,
+    pub loading: Loading,
+}
+
+/// How a machine gets from its firmware to its kernel, or to its disk.
+#[derive(Debug, Clone)]
+pub struct Loading {
+    pub loader: LoaderChoice,
+    pub signed: SignedLoaders,
+    pub disk_boot: DiskBoot,
+    pub exit_code: u8,
+    pub offer_delay: Duration,
+}
+
+impl Profile {
+    /// Where the profile or its image has a loader of its own.
+    pub fn own_loader(&self, program: Efi) -> Option<&Source> {
+        [&self.loading.signed, &self.image.signed].into_iter().find_map(|signed| match program {
+            Efi::Shim => signed.shim.as_ref(),
+            Efi::Grub => signed.grub.as_ref(),
+            _ => None,
+        })
+    }
 }
 
 #[derive(Debug)]
@@ -144,6 +177,7 @@ pub struct Machine {
     pub nics: Vec<Nic>,
     pub profile: Option<Arc<Profile>>,
     pub membership: Option<Membership>,
+    pub dhcp_options: Extras,
 }
 
 #[derive(Debug, Clone)]

@@ -3,20 +3,25 @@
 use std::{net::Ipv4Addr, ops::RangeInclusive, time::Duration};
 
 use ipnet::Ipv4Net;
-use muster_core::name::NetworkName;
+use muster_core::{dhcp::Services, name::NetworkName};
 
 use super::{
     DhcpMode, Network,
     addresses::{self, Addresses, Footprint},
+    dhcp_options,
     problem::Checked,
     table::{Shape, Table},
     value::Value,
 };
 
+const MODES: &[(&str, DhcpMode)] = &[("server", DhcpMode::Server), ("proxy", DhcpMode::Proxy), ("off", DhcpMode::Off)];
 const SHAPE: Shape = Shape {
     kind: "network",
     example: "[network.NAME]",
-    keys: &[&["interface", "subnet", "dhcp", "range", "gateway", "dns", "lease_time", "tftp"]],
+    keys: &[
+        &["interface", "subnet", "dhcp", "gateway", "services", "tftp_block_size"],
+        &["range", "dns", "lease_time", "dhcp_options", "probe"],
+    ],
 };
 
 const DEFAULT_LEASE: Duration = Duration::from_hours(12);
@@ -31,10 +36,13 @@ pub fn read<'a>(name: Checked<NetworkName>, value: Value<'a>, addresses: &mut Ad
     let known_subnet = subnet.ok().flatten().map(|(subnet, _)| subnet);
     let range = table.placed("range", |value| range(value, known_subnet));
     let gateway = table.placed("gateway", |value| addresses::host_within(value, value.address()?, known_subnet));
-    let dhcp = table.optional("dhcp", |mode| mode.choice(&[("server", DhcpMode::Server), ("off", DhcpMode::Off)]));
+    let dhcp = table.optional("dhcp", |mode| mode.choice(MODES));
     let dns = table.optional("dns", dns);
     let lease_time = table.optional("lease_time", |time| time.duration(SHORTEST_LEASE));
-    let tftp = table.optional("tftp", Value::boolean);
+    let dhcp_options = table.optional("dhcp_options", |options| dhcp_options::read(options, known_subnet));
+    let probe = table.optional("probe", Value::boolean);
+    let services = table.optional("services", services);
+    let tftp_block_size = table.optional("tftp_block_size", |size| size.number(512..=65_464));
 
     addresses.add_network(Footprint {
         name: value.key,
@@ -56,10 +64,19 @@ pub fn read<'a>(name: Checked<NetworkName>, value: Value<'a>, addresses: &mut Ad
         dhcp: dhcp?.unwrap_or(DhcpMode::Server),
         range: range?.map(|(range, _)| range),
         gateway: gateway?.map(|(gateway, _)| gateway),
-        dns: dns?.unwrap_or_default(),
+        dns: dns?,
         lease_time: lease_time?.unwrap_or(DEFAULT_LEASE),
-        tftp: tftp?.unwrap_or(true),
+        dhcp_options: dhcp_options?.unwrap_or_default(),
+        probe: probe?.unwrap_or(true),
+        services: services?.unwrap_or(Services::ALL),
+        dns_is_optional: services?.is_none(),
+        tftp_block_size: tftp_block_size?,
     })
+}
+
+fn services(value: Value) -> Checked<Services> {
+    let named = value.list(|name| name.choice(&[("dns", "dns"), ("tftp", "tftp"), ("http", "http")]))?;
+    Ok(Services { dns: named.contains(&"dns"), tftp: named.contains(&"tftp"), http: named.contains(&"http") })
 }
 
 /// The rule of the kernel's `dev_valid_name`.
@@ -74,7 +91,7 @@ fn interface(value: Value<'_>) -> Checked<&str> {
 }
 
 /// `ip address` shows a host's address with the prefix, which names the subnet just as well.
-fn subnet(value: Value) -> Checked<Ipv4Net> {
+pub fn subnet(value: Value) -> Checked<Ipv4Net> {
     let text = value.text()?;
     let parsed = text.split_once('/').and_then(|(address, prefix)| {
         let address = address.trim().parse().ok()?;

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use muster_core::name::Domain;
 
 use super::{
-    Server,
     problem::{Checked, Problem, Report, Reported},
     syntax::Document,
     table::{Shape, Table},
@@ -17,6 +16,16 @@ const SHAPE: Shape = Shape { kind: "server", example: "[server]", keys: &[KEYS] 
 
 /// Linux's `sun_path`, less the closing zero.
 const LONGEST_SOCKET_PATH: usize = 107;
+
+#[derive(Debug, Clone)]
+pub struct Server {
+    pub domain: Option<Domain>,
+    pub state_dir: PathBuf,
+    pub socket: PathBuf,
+    pub http_port: u16,
+    /// Searched for loaders before the distribution's own folders.
+    pub ipxe_dirs: Vec<PathBuf>,
+}
 
 impl Default for Server {
     fn default() -> Self {
@@ -79,7 +88,7 @@ pub fn state_dir(keys: &Keys) -> Checked<PathBuf> {
 pub fn read(Keys { table, .. }: &Keys, state_dir: &Checked<PathBuf>) -> Checked<Server> {
     let domain = table.optional("domain", domain);
     let socket = table.optional("socket", socket);
-    let http_port = table.optional("http_port", Value::port);
+    let http_port = table.optional("http_port", |port| port.number(1..=u16::MAX));
     let ipxe_dirs = table.optional("ipxe_dirs", |list| list.list(Value::path));
     let default = Server::default();
     Ok(Server {

@@ -36,7 +36,6 @@ const KEYS: &[Keys] = &[
 ];
 
 const VALUES: &[(&str, &[&str])] = &[
-    ("dhcp", &["proxy"]),
     ("installer", &["kickstart", "ignition", "preseed", "autoinstall"]),
     ("kind", &["openshift"]),
     ("role", &["control-plane"]),

@@ -3,6 +3,7 @@
 use std::{
     fmt::Display,
     net::Ipv4Addr,
+    ops::RangeInclusive,
     path::{Component, Path, PathBuf},
     str::FromStr,
     time::Duration,
@@ -112,11 +113,12 @@ impl<'a> Value<'a> {
         self.node.as_bool().ok_or_else(|| self.mistyped("true or false", "write true or false, without quotes"))
     }
 
-    pub fn port(self) -> Checked<u16> {
-        let mend = "give a number from 1 to 65535, without quotes";
-        let number = self.node.as_integer().ok_or_else(|| self.mistyped("a whole number", mend))?;
-        let port = u16::from_str_radix(number.as_str(), number.radix()).ok().filter(|&port| port != 0);
-        port.ok_or_else(|| self.refuse(format!("{number} is not a port"), mend))
+    pub fn number<T: TryFrom<i64> + PartialOrd + Display>(self, range: RangeInclusive<T>) -> Checked<T> {
+        let mend = format!("give a number from {} to {}, without quotes", range.start(), range.end());
+        let number = self.node.as_integer().ok_or_else(|| self.mistyped("a whole number", &mend))?;
+        let parsed = i64::from_str_radix(number.as_str(), number.radix()).ok().and_then(|wide| wide.try_into().ok());
+        let parsed = parsed.filter(|parsed| range.contains(parsed));
+        parsed.ok_or_else(|| self.refuse(format!("`{}` cannot be {number}", self.key), mend))
     }
 
     /// For the core's types, whose errors read "cause; mend".

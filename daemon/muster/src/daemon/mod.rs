@@ -6,34 +6,12 @@ mod prepare;
 use std::sync::Arc;
 
 use anyhow::{Context, bail};
-use futures_util::FutureExt;
-use muster_core::{
-    lifecycle::{Input, State},
-    name::MachineName,
-};
+use muster_core::lifecycle::{Input, State};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use sd_notify::NotifyState;
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    sync::mpsc,
-};
+use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{
-    api,
-    app::App,
-    config::Config,
-    http::BootPort,
-    images::ImageStore,
-    listeners::{self, Services},
-    loaders::Loaders,
-    reconciler,
-    ssh::SshKey,
-    store::Store,
-    tracker::{ApplyError, Tracker},
-};
-
-pub const DATABASE: &str = "muster.db";
-const NETBOOT_QUEUE: usize = 1024;
+use crate::{api, app::App, config::Config, listeners, reconciler, tracker::ApplyError};
 
 pub async fn serve(config: Config) -> anyhow::Result<()> {
     let config = Arc::new(config);
@@ -43,31 +21,11 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
     let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
-    let store = Store::open(&state_dir.join(DATABASE))?;
-    let app = App {
-        tracker: Tracker::load(store.clone()).await.context("cannot read the machines' records")?,
-        images: ImageStore::open(state_dir)?,
-        loaders: Loaders::open(&config.server)?,
-        ssh_key: SshKey::load_or_generate(state_dir)?,
-        config: config.clone(),
-        store,
-    };
-
+    let app = App::open(config.clone()).await?;
     replan(&app).await.context("cannot update the waiting machines")?;
-
-    let (netboots, netboot_queue) = mpsc::channel(NETBOOT_QUEUE);
-    let boot_port = BootPort::new(app.clone());
-    let listeners = listeners::start(Services {
-        config: config.clone(),
-        store: app.store.clone(),
-        loaders: app.loaders.clone(),
-        netboots,
-        http: Arc::new(move |listener, _| boot_port.clone().serve(listener).boxed()),
-    })
-    .await?;
+    let listeners = listeners::start(app.clone()).await?;
     // Last, so that whoever gets an answer here knows that machines get one too.
     let socket = claim::socket(&config.server.socket)?;
-    tokio::spawn(record_netboots(app.clone(), netboot_queue));
     tokio::spawn(prepare::run(app.clone()));
     let reconciler = tokio::spawn(reconciler::run(app.clone()));
 
@@ -90,13 +48,4 @@ async fn replan(app: &App) -> Result<(), ApplyError> {
     let machines = app.config.machines.values();
     let waiting = machines.filter(|machine| app.tracker.record(&machine.name).state == State::AwaitingInstall);
     futures_util::future::try_join_all(waiting.map(|machine| app.tracker.apply(machine, Input::Tick))).await.map(drop)
-}
-
-async fn record_netboots(app: App, mut queue: mpsc::Receiver<MachineName>) {
-    let mut names = Vec::new();
-    while queue.recv_many(&mut names, NETBOOT_QUEUE).await > 0 {
-        let machines = names.drain(..).filter_map(|name| app.config.machines.get(&name));
-        // Only a sighting is lost if this fails, and the script's fetch will report the cause.
-        futures_util::future::join_all(machines.map(|machine| app.tracker.apply(machine, Input::FirmwareBoot))).await;
-    }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use muster_core::firmware::Arch;
 use tracing::warn;
 
 use crate::{app::App, config::ImageFiles, error::chain, images::ImageError, render::BootFile};
@@ -16,13 +17,14 @@ pub(super) async fn run(app: App) {
             );
         }
     }
+    let arch = Arch::from_name(std::env::consts::ARCH).unwrap_or_default();
     let unwritten = app.config.machines.values().filter(|machine| app.tracker.record(&machine.name).install.is_none());
     let users: BTreeMap<_, _> =
         unwritten.filter_map(|machine| Some((&machine.profile.as_ref()?.image.name, machine))).collect();
     for (name, machine) in users {
         let report = |error: ImageError| warn!("image {name} cannot be installed yet: {}", chain(&error));
         for file in [BootFile::Kernel].into_iter().chain((0..).map(BootFile::Initrd)) {
-            match app.boot_file(machine, file).await {
+            match app.boot_file(machine, arch, file).await {
                 Some(Ok(_)) => continue,
                 Some(Err(error)) => report(error),
                 None => {}

@@ -1,9 +1,14 @@
 //! What the log says about DHCP, and how often.
 
-use std::{fmt::Display, io, mem::discriminant, net::SocketAddrV4};
+use std::{
+    fmt::Display,
+    io,
+    mem::discriminant,
+    net::{Ipv4Addr, SocketAddrV4},
+};
 
 use muster_core::{
-    dhcp::{ClientId, Grant, NoBoot, Reason},
+    dhcp::{Boot, ClientId, Grant, NoBoot, Reason},
     name::MachineName,
 };
 use tracing::{debug, error, info, warn};
@@ -41,7 +46,7 @@ impl Journal {
             _ => warnings.admits((machine, discriminant(reason))),
         };
         if is_trouble(reason) && is_news() {
-            match reason.grant().map(|grant| &grant.boot) {
+            match reason.boot() {
                 Some(Err(NoBoot::LoaderMissing(loader))) => warn!("{who}: {reason}; {}", loaders::how_to_get(*loader)),
                 _ => warn!("{who}: {reason}"),
             }
@@ -49,6 +54,14 @@ impl Journal {
             info!("{who}: {reason}");
         } else {
             debug!("{who}: {reason}");
+        }
+    }
+
+    pub fn other_boot_file(&self, machine: &MachineName, server: Ipv4Addr, file: &str) {
+        if self.machine_warnings.admits((machine, "other boot file")) {
+            warn!(
+                "{machine}: the DHCP server at {server} tells it to boot {file}, which wins over a proxy; remove that there"
+            );
         }
     }
 
@@ -72,12 +85,13 @@ impl Journal {
 }
 
 fn is_trouble(reason: &Reason) -> bool {
+    let is_amiss = |boot: &Result<Boot, NoBoot>| boot.as_ref().map_or_else(|why| why.is_fault(), |it| it.keeps_loading);
     match reason {
         // Firmware does not take up an offer without a boot file, so this is the time to say why.
-        Reason::Offered(Grant { boot, instead_of, keeps_loading, .. }) => {
-            boot.as_ref().is_err_and(|why| why.is_fault()) || instead_of.is_some() || *keeps_loading
-        }
-        Reason::Declined(_) | Reason::PoolFull(_) | Reason::ReservationBlocked(..) | Reason::UnknownRelay(_) => true,
+        Reason::Offered(Grant { boot, instead_of, .. }) => is_amiss(boot) || instead_of.is_some(),
+        Reason::Proxied { boot, .. } => is_amiss(boot),
+        Reason::Declined(_) | Reason::Occupied { .. } => true,
+        Reason::PoolFull(_) | Reason::ReservationBlocked(..) | Reason::UnknownRelay(_) => true,
         _ => false,
     }
 }
@@ -85,8 +99,9 @@ fn is_trouble(reason: &Reason) -> bool {
 fn is_step(reason: &Reason, is_declared: bool) -> bool {
     match reason {
         Reason::Offered(grant) => matches!(grant.boot, Err(NoBoot::Undeclared | NoBoot::NoProfile)),
+        Reason::Proxied { boot, .. } => matches!(boot, Ok(_) | Err(NoBoot::Undeclared | NoBoot::NoProfile)),
         Reason::Leased(_) | Reason::Refused(..) | Reason::Released(_) => true,
-        Reason::ChoseOtherServer(_) | Reason::NoReservation(_) => is_declared,
+        Reason::ChoseOtherServer(_) | Reason::NoReservation(_) | Reason::Took { .. } => is_declared,
         _ => false,
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, IoSlice, IoSliceMut},
-    net::Ipv4Addr,
+    net::{Ipv4Addr, SocketAddrV4},
     os::fd::AsRawFd,
 };
 
@@ -13,17 +13,18 @@ use nix::{
 };
 use tokio::{io::Interest, net::UdpSocket};
 
-pub(super) struct Packet<'a> {
-    pub bytes: &'a [u8],
+#[derive(Clone, Copy)]
+pub(super) struct Envelope {
+    pub from: SocketAddrV4,
     /// The address of ours that it was sent to; `None` for a broadcast.
     pub to: Option<Ipv4Addr>,
 }
 
-pub(super) async fn receive<'a>(socket: &UdpSocket, buffer: &'a mut [u8]) -> io::Result<Packet<'a>> {
+pub(super) async fn receive<'a>(socket: &UdpSocket, buffer: &'a mut [u8]) -> io::Result<(&'a [u8], Envelope)> {
     let mut control = nix::cmsg_space!(in_pktinfo);
     let read = || {
         let mut parts = [IoSliceMut::new(buffer)];
-        let message = recvmsg::<()>(socket.as_raw_fd(), &mut parts, Some(&mut control), MsgFlags::empty())?;
+        let message = recvmsg::<SockaddrIn>(socket.as_raw_fd(), &mut parts, Some(&mut control), MsgFlags::empty())?;
         let to = message.cmsgs()?.find_map(|control| match control {
             // The header's destination and the local address differ only for a broadcast.
             ControlMessageOwned::Ipv4PacketInfo(info) if info.ipi_addr.s_addr == info.ipi_spec_dst.s_addr => {
@@ -31,10 +32,11 @@ pub(super) async fn receive<'a>(socket: &UdpSocket, buffer: &'a mut [u8]) -> io:
             }
             _ => None,
         });
-        Ok((message.bytes, to))
+        let from = message.address.ok_or(io::ErrorKind::InvalidData)?.into();
+        Ok((message.bytes, Envelope { from, to }))
     };
-    let (length, to) = socket.async_io(Interest::READABLE, read).await?;
-    Ok(Packet { bytes: buffer.get(..length).unwrap_or_default(), to })
+    let (length, envelope) = socket.async_io(Interest::READABLE, read).await?;
+    Ok((buffer.get(..length).unwrap_or_default(), envelope))
 }
 
 /// Never waits: a reply that the kernel has no room for is one more lost packet.

@@ -7,12 +7,16 @@ use std::{
     time::Duration,
 };
 
-use axum::{Router, http::Uri};
+use axum::{
+    Router,
+    http::{Method, Uri},
+};
 use hyper::{Request, body::Incoming, server::conn::http1, service::Service};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
+use muster_core::trail::Channel;
 use nix::sys::socket::{setsockopt, sockopt};
 use tokio::{
     io::AsyncWriteExt,
@@ -21,7 +25,11 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::app::App;
+use crate::{
+    app::App,
+    boot_files::Visit,
+    witness::{Protocol, Witness},
+};
 
 const CONNECTIONS: usize = 8192;
 const CONNECTIONS_PER_PEER: usize = 1024;
@@ -39,9 +47,16 @@ pub(super) struct Ends {
     pub server: SocketAddrV4,
 }
 
+impl Ends {
+    pub fn visit(self, app: &App, method: &Method) -> Visit {
+        Visit::new(app, self.peer, *self.server.ip(), Channel::Http).peeking(method == Method::HEAD)
+    }
+}
+
 /// One set of routes and bounds for all addresses.
 #[derive(Clone)]
 pub struct BootPort {
+    app: App,
     routes: Router,
     room: Arc<Semaphore>,
     peers: Peers,
@@ -49,7 +64,12 @@ pub struct BootPort {
 
 impl BootPort {
     pub fn new(app: App) -> Self {
-        Self { routes: super::routes(app), room: Arc::new(Semaphore::new(CONNECTIONS)), peers: Peers::default() }
+        Self {
+            routes: super::routes(app.clone()),
+            app,
+            room: Arc::new(Semaphore::new(CONNECTIONS)),
+            peers: Peers::default(),
+        }
     }
 
     pub async fn serve(self, listener: TcpListener) {
@@ -67,17 +87,20 @@ impl BootPort {
             else {
                 continue;
             };
+            if !self.app.services_for(*peer.ip()).http {
+                continue;
+            }
             let Some(seat) = self.peers.admit(*peer.ip()) else { continue };
-            let routes = self.routes.clone();
+            let (routes, witness) = (self.routes.clone(), self.app.witness.clone());
             tokio::spawn(async move {
-                converse(stream, Ends { peer: *peer.ip(), server }, routes).await;
+                converse(stream, Ends { peer: *peer.ip(), server }, routes, witness).await;
                 drop((room, seat));
             });
         }
     }
 }
 
-async fn converse(mut stream: TcpStream, ends: Ends, routes: Router) {
+async fn converse(mut stream: TcpStream, ends: Ends, routes: Router, witness: Witness) {
     let _ = stream.set_nodelay(true);
     let _ = setsockopt(&stream, sockopt::TcpUserTimeout, &SEND_TIMEOUT_MS);
     let routes = TowerToHyperService::new(routes);
@@ -99,8 +122,10 @@ async fn converse(mut stream: TcpStream, ends: Ends, routes: Router) {
         .half_close(true)
         .serve_connection(TokioIo::new(&mut stream), service)
         .await;
-    if let Err(error) = served {
-        tracing::debug!("HTTP connection from {} ended: {error}", ends.peer);
+    match served {
+        Err(error) if error.is_parse() => witness.malformed(Protocol::Http, ends.peer, error),
+        Err(error) => tracing::debug!("HTTP connection from {} ended: {error}", ends.peer),
+        Ok(()) => {}
     }
     // Closing with a refused body unread would reset the connection, and the refusal with it.
     let _ = stream.shutdown().await;

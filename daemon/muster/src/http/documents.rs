@@ -12,6 +12,7 @@ use headers::{Authorization, HeaderMapExt, authorization::Bearer};
 use muster_core::{
     lifecycle::{Channel, Input, Outcome, Record, Work},
     secret::Secret,
+    trail,
 };
 
 use super::{Refusal, connection::Ends, declared_machine};
@@ -48,14 +49,17 @@ impl FromRequestParts<App> for Caller {
 }
 
 impl Caller {
-    async fn require_install_in_progress(&self, app: &App, ends: Ends) -> Result<(), Refusal> {
-        require_own_address(app, &self.machine, ends).await?;
+    fn require_install_in_progress(&self, app: &App, ends: Ends) -> Result<(), Refusal> {
+        // Another DHCP server may give the runtime another address than it gave the loader.
+        let has_its_card = || {
+            let mac = app.client_at(ends.peer).and_then(|client| client.mac());
+            app.is_foreign(ends.peer) && self.machine.nics.iter().any(|nic| Some(nic.mac) == mac)
+        };
+        if !app.addresses(&self.machine).contains(&ends.peer) && !has_its_card() {
+            return Err(Refusal::NotItsAddress);
+        }
         if self.record.serves_documents() { Ok(()) } else { Err(Refusal::InstallOver) }
     }
-}
-
-pub(super) async fn require_own_address(app: &App, machine: &Machine, ends: Ends) -> Result<(), Refusal> {
-    if app.tracker.addresses(machine).await?.contains(&ends.peer) { Ok(()) } else { Err(Refusal::NotItsAddress) }
 }
 
 pub(super) fn text(document: String) -> Response {
@@ -65,9 +69,14 @@ pub(super) fn text(document: String) -> Response {
 pub(super) async fn runtime(
     State(app): State<App>,
     Extension(ends): Extension<Ends>,
+    method: Method,
     caller: Caller,
 ) -> Result<Response, Refusal> {
-    caller.require_install_in_progress(&app, ends).await?;
+    let allowed = caller.require_install_in_progress(&app, ends);
+    let outcome =
+        allowed.as_ref().map_or_else(|why| trail::Outcome::Refused(why.to_string()), |()| trail::Outcome::Sent);
+    ends.visit(&app, &method).note(trail::File::Runtime, outcome);
+    allowed?;
     let profile = caller.machine.profile.as_ref().filter(|profile| profile.installer == Installer::DiskImage);
     let urls = Urls::new(ends.server, &caller.machine.name, &caller.token);
     Ok(text(runtime::script(profile.ok_or(Refusal::NoSuchFile)?, &urls, app.ssh_key.public_line())?))
@@ -80,7 +89,7 @@ pub(super) async fn order(
     method: Method,
     caller: Caller,
 ) -> Result<Response, Refusal> {
-    caller.require_install_in_progress(&app, ends).await?;
+    caller.require_install_in_progress(&app, ends)?;
     let Caller { machine, record, .. } = caller;
     machine.profile.as_ref().and_then(|profile| profile.http_order_after).ok_or(Refusal::SshOnly)?;
     let Some(delivery) = record.delivery() else { return Ok(StatusCode::NO_CONTENT.into_response()) };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::{Extension, Json, body::Body, extract::State};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use muster_core::{lifecycle::Report, text::printable};
+use muster_core::{lifecycle::Report, text::printable, trail::Step};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -23,9 +23,20 @@ pub(super) struct Acknowledgement {
 pub(super) async fn post(
     State(app): State<App>,
     Extension(ends): Extension<Ends>,
-    caller: Caller,
+    caller: Result<Caller, Refusal>,
     body: Body,
 ) -> Result<Json<Acknowledgement>, Refusal> {
+    let answer = async { accept(&app, ends, caller?, body).await }.await;
+    if let Err(refusal) = &answer
+        && !matches!(refusal, Refusal::Lifecycle(_))
+        && let Some(client) = app.client_at(ends.peer)
+    {
+        app.witness.note(&client, Step::EventRefused(refusal.to_string()));
+    }
+    answer
+}
+
+async fn accept(app: &App, ends: Ends, caller: Caller, body: Body) -> Result<Json<Acknowledgement>, Refusal> {
     let body = tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, EVENT_BYTES).collect())
         .await
         .map_err(|_| Refusal::TooSlow)?

@@ -1,7 +1,7 @@
 //! Sending a file, with HEAD, Range and ETag.
 
 use std::{
-    io::SeekFrom,
+    io::{self, SeekFrom},
     ops::{Bound, Range},
 };
 
@@ -10,33 +10,54 @@ use axum::{
     http::{HeaderMap, HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
+use bytes::Bytes;
+use futures_util::{Stream, TryStreamExt, stream};
 use headers::{AcceptRanges, ContentLength, ContentRange, ETag, HeaderMapExt, IfMatch, IfNoneMatch, IfRange};
 use muster_core::digest::Sha256;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use tokio_util::io::ReaderStream;
 
 use super::Refusal;
-use crate::{images::StoredFile, loaders::LoaderFile};
+use crate::{boot_files::Download, images::StoredFile, loaders::LoaderFile};
 
 const CHUNK_BYTES: usize = 128 << 10;
-pub(super) const BINARY: &str = "application/octet-stream";
 
-pub(super) async fn send_stored(request: &HeaderMap, stored: &StoredFile) -> Result<Response, Refusal> {
-    let (mut response, range) = negotiate(request, stored.sha256, stored.bytes, BINARY);
+pub(super) async fn send_stored(
+    request: &HeaderMap,
+    stored: &StoredFile,
+    download: Option<Download>,
+) -> Result<Response, Refusal> {
+    let (mut response, range) = negotiate(request, stored.sha256, stored.bytes, content_type(download.as_ref()));
     let Some(range) = range else { return Ok(response) };
     let mut file = tokio::fs::File::open(&stored.path).await.map_err(|error| Refusal::unavailable(&error))?;
     file.seek(SeekFrom::Start(range.start)).await.map_err(|error| Refusal::unavailable(&error))?;
-    *response.body_mut() =
-        Body::from_stream(ReaderStream::with_capacity(file.take(range.end - range.start), CHUNK_BYTES));
+    let length = range.end - range.start;
+    *response.body_mut() = body(ReaderStream::with_capacity(file.take(length), CHUNK_BYTES), length, download);
     Ok(response)
 }
 
-pub(super) fn send_loader(request: &HeaderMap, loader: &LoaderFile, content_type: &'static str) -> Response {
-    let (mut response, range) = negotiate(request, loader.sha256, loader.bytes.len() as u64, content_type);
+pub(super) fn send_loader(request: &HeaderMap, loader: &LoaderFile, download: Download) -> Response {
+    let (mut response, range) =
+        negotiate(request, loader.sha256, loader.bytes.len() as u64, content_type(Some(&download)));
     if let Some(range) = range {
-        *response.body_mut() = loader.bytes.slice(range.start as usize..range.end as usize).into();
+        let bytes = loader.bytes.slice(range.start as usize..range.end as usize);
+        *response.body_mut() = body(stream::iter([Ok(bytes)]), range.end - range.start, Some(download));
     }
     response
+}
+
+/// Firmware tells what a file is by this exact text.
+fn content_type(download: Option<&Download>) -> &'static str {
+    if download.is_some_and(Download::is_efi_program) { "application/efi" } else { "application/octet-stream" }
+}
+
+fn body(
+    chunks: impl Stream<Item = io::Result<Bytes>> + Send + 'static,
+    length: u64,
+    mut download: Option<Download>,
+) -> Body {
+    download.iter_mut().for_each(|download| download.begin(length));
+    Body::from_stream(chunks.inspect_ok(move |chunk| download.iter_mut().for_each(|it| it.advance(chunk.len()))))
 }
 
 /// The answer without its body, and the bytes that belong in it.

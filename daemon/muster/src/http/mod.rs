@@ -21,14 +21,11 @@ use crate::{app::App, config::Machine};
 fn routes(app: App) -> Router {
     Router::new()
         .route("/{machine}/status", post(events::post))
-        .route("/_/boot/{script}", get(boot::script))
-        .route("/_/ipxe/{loader}", get(boot::loader))
-        .route("/_/machines/{machine}/boot/{file}", get(boot::boot_file))
         .route("/_/machines/{machine}/runtime.sh", get(documents::runtime))
         .route("/_/machines/{machine}/order", get(documents::order))
         .route("/_/images/{sha256}", get(boot::stored_file))
         .route("/_/ssh-key.pub", get(documents::public_key))
-        .fallback(async || Refusal::NoSuchFile)
+        .fallback(boot::netboot_file)
         .with_state(app)
 }
 

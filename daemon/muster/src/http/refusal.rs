@@ -8,7 +8,7 @@ use axum::{
 use muster_core::lifecycle::{self, BadReport};
 use serde_json::json;
 
-use crate::{error::chain, render::RenderError, store::StoreError, tracker::ApplyError};
+use crate::{boot_files::Denial, error::chain, render::RenderError, store::StoreError, tracker::ApplyError};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Refusal {
@@ -65,6 +65,16 @@ impl Refusal {
     pub fn unavailable(error: &dyn std::error::Error) -> Self {
         tracing::error!("cannot answer a machine: {}", chain(error));
         Self::Unavailable
+    }
+}
+
+impl From<Denial> for Refusal {
+    fn from(denial: Denial) -> Self {
+        match denial {
+            Denial::NotFound => Self::NoSuchFile,
+            Denial::NotItsAddress { .. } => Self::NotItsAddress,
+            Denial::Unavailable(_) => Self::Unavailable,
+        }
     }
 }
 

@@ -25,8 +25,15 @@ pub enum ImageError {
     Checksum { from: Box<Source>, expected: Sha256, found: Sha256 },
     #[error("{from} is {found}, not a raw disk image or one compressed with gzip, xz or zstd; {mend}")]
     Format { from: Box<Source>, found: &'static str, mend: &'static str },
-    #[error("there is no ramdisk in {}; run `muster image ramdisk`", dir.display())]
-    NoRamdisk { dir: PathBuf },
+    #[error("there is no ramdisk in {}; run `muster image ramdisk`{}", dir.display(), where_to_build(*arch))]
+    NoRamdisk { dir: PathBuf, arch: Arch },
+}
+
+fn where_to_build(arch: Arch) -> String {
+    match Arch::from_name(std::env::consts::ARCH) == Some(arch) {
+        true => String::new(),
+        false => format!(" on an {arch} host, and copy its files there"),
+    }
 }
 
 impl ImageError {

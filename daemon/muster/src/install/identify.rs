@@ -17,7 +17,7 @@ pub async fn find_system(app: &App, machine: &Machine, system: &SshTarget) -> Ou
         Ok(identity) => return Outcome::Found(identity),
         Err(error) => error,
     };
-    for address in app.tracker.addresses(machine).await.unwrap_or_default() {
+    for address in app.addresses(machine) {
         if address != system.address
             && let Ok(identity) = identify(app, SshTarget { address, ..system.clone() }).await
         {

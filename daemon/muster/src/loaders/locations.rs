@@ -27,8 +27,8 @@ mod tests {
 
     #[test]
     fn the_table_has_every_loader_and_no_other() {
-        assert_eq!(TABLE.len(), Loader::ALL.len());
-        for loader in Loader::ALL {
+        assert_eq!(TABLE.len(), Loader::all().count());
+        for loader in Loader::all() {
             assert!(of(loader).paths.iter().all(|path| path.is_absolute()));
         }
     }

@@ -5,15 +5,15 @@ mod cache;
 mod locations;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs, io,
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
 use bytes::Bytes;
 use muster_core::{digest::Sha256, firmware::Loader};
 use serde::Serialize;
+use tokio::sync::watch;
 use tracing::{info, warn};
 
 use self::cache::Cache;
@@ -54,7 +54,7 @@ struct Found {
 }
 
 #[derive(Debug, Clone)]
-pub struct Loaders(Arc<BTreeMap<Loader, LoaderFile>>);
+pub struct Loaders(watch::Sender<BTreeMap<Loader, LoaderFile>>);
 
 impl Loaders {
     /// Blocks. A missing loader is no error: most labs need only one or two.
@@ -65,7 +65,7 @@ impl Loaders {
     fn gather(state_dir: &Path, find: impl Fn(Loader) -> Option<Found>) -> Result<Self, LoaderError> {
         let mut cache = Cache::read(state_dir);
         let mut files = BTreeMap::new();
-        for loader in Loader::ALL {
+        for loader in Loader::all() {
             if let Some(found) = find(loader) {
                 cache.keep(loader, &found)?;
                 files.insert(loader, found.file);
@@ -74,15 +74,19 @@ impl Loaders {
                 files.insert(loader, kept.file);
             }
         }
-        Ok(Self(Arc::new(files)))
+        Ok(Self(watch::Sender::new(files)))
     }
 
     pub fn get(&self, loader: Loader) -> Option<LoaderFile> {
-        self.0.get(&loader).cloned()
+        self.0.borrow().get(&loader).cloned()
     }
 
-    pub fn available(&self) -> impl Iterator<Item = Loader> {
-        self.0.keys().copied()
+    pub fn available(&self) -> BTreeSet<Loader> {
+        self.0.borrow().keys().copied().collect()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<impl Sized + use<>> {
+        self.0.subscribe()
     }
 }
 
@@ -118,7 +122,7 @@ pub fn survey(server: &config::Server) -> Vec<LoaderEntry> {
             cached: sha256.and_then(|sha256| cache.intact_copy(sha256)).is_some(),
         }
     };
-    Loader::ALL.map(entry).into()
+    Loader::all().map(entry).collect()
 }
 
 fn find(server: &config::Server, loader: Loader) -> Option<Found> {

@@ -97,6 +97,10 @@ impl Layout {
         layout
     }
 
+    pub fn network_of(&self, address: Ipv4Addr) -> Option<&NetworkName> {
+        self.subnets.iter().find(|(_, subnet)| subnet.contains(&address)).map(|(name, _)| name)
+    }
+
     fn attach(&mut self, network: &Network, link: &Link, address: Ipv4Net) -> Result<(), Mismatch> {
         // A lone /32 says nothing about the wire.
         let real = network.subnet.filter(|_| address.prefix_len() == 32).unwrap_or(address).trunc();

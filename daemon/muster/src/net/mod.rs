@@ -1,10 +1,15 @@
 //! This computer's interfaces, and which of their addresses the configuration asks us to serve.
 
+mod arp;
 mod layout;
 mod links;
+pub mod neighbours;
+mod packet;
 pub mod sockets;
 mod throttle;
 
+pub use arp::Prober;
 pub use layout::{Absence, Endpoint, Layout, Mismatch};
 pub use links::{Link, LinkError, LinkWatcher};
+pub use packet::{Datagram, Tap};
 pub use throttle::Throttle;

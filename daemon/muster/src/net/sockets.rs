@@ -39,7 +39,13 @@ pub fn tftp(endpoint: &Endpoint, port: u16) -> io::Result<UdpSocket> {
     Ok(socket.into())
 }
 
-pub fn http(endpoint: &Endpoint, port: u16) -> io::Result<TcpListener> {
+pub fn dns(endpoint: &Endpoint, port: u16) -> io::Result<tokio::net::UdpSocket> {
+    let socket = open(SockType::Datagram)?;
+    bind_to(&socket, endpoint, port)?;
+    tokio::net::UdpSocket::from_std(socket.into())
+}
+
+pub fn tcp(endpoint: &Endpoint, port: u16) -> io::Result<TcpListener> {
     let socket = open(SockType::Stream)?;
     // A restart must not wait for the old connections to time out.
     setsockopt(&socket, sockopt::ReuseAddr, &true)?;

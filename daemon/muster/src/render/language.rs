@@ -17,6 +17,7 @@ pub struct RenderError {
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Language {
     Ipxe,
+    Grub,
     Shell,
 }
 
@@ -24,8 +25,9 @@ impl Language {
     fn word(self, text: &str) -> Result<String, Error> {
         let refuse = |why| Err(Error::new(ErrorKind::InvalidOperation, why));
         match self {
-            Self::Shell if text.contains('\0') => refuse("a shell word cannot hold a NUL"),
-            Self::Shell => Ok(format!("'{}'", text.replace('\'', r"'\''"))),
+            // GRUB quotes as the shell does.
+            Self::Shell | Self::Grub if text.contains('\0') => refuse("a shell word cannot hold a NUL"),
+            Self::Shell | Self::Grub => Ok(format!("'{}'", text.replace('\'', r"'\''"))),
             Self::Ipxe if is_plain_to_ipxe(text) => Ok(text.to_owned()),
             // iPXE has no quoting.
             Self::Ipxe => refuse("a value holds something that iPXE would interpret"),

@@ -2,9 +2,16 @@
 
 use std::{fmt, net::SocketAddrV4, str::FromStr};
 
-use muster_core::{digest::Sha256, name::MachineName, secret::Secret};
+use muster_core::{
+    digest::Sha256,
+    firmware::{Arch, Efi, Loader},
+    name::MachineName,
+    secret::Secret,
+};
 
 pub struct Urls {
+    host: String,
+    port: u16,
     origin: String,
     machine: MachineName,
     token: Secret,
@@ -13,20 +20,38 @@ pub struct Urls {
 impl Urls {
     /// `server` is the address at which the machine reaches muster.
     pub fn new(server: SocketAddrV4, machine: &MachineName, token: &Secret) -> Self {
-        Self { origin: format!("http://{server}"), machine: machine.clone(), token: token.clone() }
+        Self::at(server.ip().to_string(), server.port(), machine, token.clone())
     }
 
     /// With placeholders for what only the daemon knows.
     pub fn placeholders(port: u16, machine: &MachineName) -> Self {
-        Self { origin: format!("http://SERVER:{port}"), machine: machine.clone(), token: Secret::new("TOKEN".into()) }
+        Self::at("SERVER".to_owned(), port, machine, Secret::new("TOKEN".into()))
     }
 
-    pub fn script(&self) -> String {
-        format!("{}/_/boot/{}.ipxe", self.origin, self.machine)
+    fn at(host: String, port: u16, machine: &MachineName, token: Secret) -> Self {
+        Self { origin: format!("http://{host}:{port}"), host, port, machine: machine.clone(), token }
     }
 
-    pub fn boot_file(&self, file: BootFile) -> String {
-        format!("{}/_/machines/{}/boot/{file}", self.origin, self.machine)
+    pub fn script(&self, arch: Arch) -> String {
+        format!("{}/_/boot/{}{}.ipxe", self.origin, folder(arch), self.machine)
+    }
+
+    pub fn shim(&self, arch: Arch) -> String {
+        format!("{}/_/ipxe/{}/{}", self.origin, self.machine, Loader::Efi(arch, Efi::Shim))
+    }
+
+    pub fn boot_file(&self, arch: Arch, file: BootFile) -> String {
+        format!("{}{}", self.origin, self.boot_path(arch, file))
+    }
+
+    /// The same by HTTP and by TFTP.
+    pub fn boot_path(&self, arch: Arch, file: BootFile) -> String {
+        format!("/_/machines/{}/boot/{}{file}", self.machine, folder(arch))
+    }
+
+    /// What GRUB puts before a path, the faster first.
+    pub fn grub_devices(&self) -> [String; 2] {
+        [format!("(http,{}:{})", self.host, self.port), format!("(tftp,{})", self.host)]
     }
 
     pub fn status(&self) -> String {
@@ -44,6 +69,10 @@ impl Urls {
     pub fn stored(server: SocketAddrV4, sha256: Sha256) -> String {
         format!("http://{server}/_/images/{sha256}")
     }
+}
+
+fn folder(arch: Arch) -> String {
+    if arch == Arch::default() { String::new() } else { format!("{arch}/") }
 }
 
 /// A file that a machine's script names.

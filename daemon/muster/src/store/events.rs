@@ -86,8 +86,20 @@ pub fn after(db: &Connection, machine: Option<&MachineName>, after: EventId) -> 
         Some(_) => "SELECT id, event FROM events WHERE machine = ?1 AND id > ?2 ORDER BY id LIMIT ?3",
         None => "SELECT id, event FROM events WHERE ?1 IS NULL AND id > ?2 ORDER BY id LIMIT ?3",
     })?;
-    let event = |row: &rusqlite::Row<'_>| Ok(Event { id: EventId(row.get(0)?), ..row.get::<_, Json<Event>>(1)?.0 });
-    query.query_map((machine.map(MachineName::as_str), after, PAGE_LENGTH), event)?.collect()
+    query.query_map((machine.map(MachineName::as_str), after, PAGE_LENGTH), read_event)?.collect()
+}
+
+/// A machine's last page of events, oldest first.
+pub fn latest(db: &Connection, machine: &MachineName) -> rusqlite::Result<Vec<Event>> {
+    db.prepare_cached(
+        "SELECT * FROM (SELECT id, event FROM events WHERE machine = ?1 ORDER BY id DESC LIMIT ?2) ORDER BY id",
+    )?
+    .query_map((machine.as_str(), PAGE_LENGTH), read_event)?
+    .collect()
+}
+
+fn read_event(row: &rusqlite::Row<'_>) -> rusqlite::Result<Event> {
+    Ok(Event { id: EventId(row.get(0)?), ..row.get::<_, Json<Event>>(1)?.0 })
 }
 
 #[cfg(test)]

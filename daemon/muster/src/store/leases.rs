@@ -36,19 +36,6 @@ pub fn list(db: &Connection, now: Timestamp) -> rusqlite::Result<Vec<Lease>> {
     Ok(ending_after(db, now)?.into_iter().map(shown).collect())
 }
 
-/// The addresses that these cards hold, in the order of the cards.
-pub fn addresses_of(db: &Connection, macs: &[MacAddr], now: Timestamp) -> rusqlite::Result<Vec<Ipv4Addr>> {
-    let mut query =
-        db.prepare_cached("SELECT ip FROM leases WHERE client = ?1 AND expires > ?2 ORDER BY expires DESC")?;
-    let mut addresses = Vec::new();
-    for mac in macs {
-        for bits in query.query_map(params![mac.to_string(), now.as_millisecond()], |row| row.get(0))? {
-            addresses.push(Ipv4Addr::from_bits(bits?));
-        }
-    }
-    Ok(addresses)
-}
-
 /// Forgets the leases that ended long ago, and returns the rest.
 pub fn restore(db: &Connection, now: Timestamp) -> rusqlite::Result<Vec<dhcp::Lease>> {
     let horizon = now.checked_sub(MEMORY).unwrap_or(Timestamp::MIN);
@@ -125,7 +112,6 @@ mod tests {
         let db = database_with(&leases);
         assert_eq!(restore(&db, at(0)).unwrap(), leases);
         assert_eq!(list(&db, at(99)).unwrap().iter().map(|lease| lease.mac).collect::<Vec<_>>(), [None, Some(MAC)]);
-        assert_eq!(addresses_of(&db, &[MAC], at(99)).unwrap(), [leases[1].address]);
         assert_eq!(list(&db, at(100)).unwrap(), []);
     }
 
@@ -134,7 +120,7 @@ mod tests {
         let lease = lease(ClientId::Mac(MAC), 10);
         let db = database_with(std::slice::from_ref(&lease));
         apply(&db, &Change::End { address: lease.address, at: at(5) }).unwrap();
-        assert!(addresses_of(&db, &[MAC], at(5)).unwrap().is_empty());
+        assert!(list(&db, at(5)).unwrap().is_empty());
         assert_eq!(restore(&db, at(6)).unwrap().len(), 1);
         assert_eq!(restore(&db, at(6) + MEMORY).unwrap(), []);
         assert_eq!(list(&db, at(0)).unwrap(), []);

@@ -1,5 +1,5 @@
-//! TFTP, for firmware that can fetch its loader in no other way. It serves the loaders from
-//! memory, and has no path to the file system.
+//! TFTP, for firmware that can fetch its loader in no other way, and for a GRUB without HTTP.
+//! A name is never a path of this computer's.
 
 #[cfg(test)]
 mod tests;
@@ -16,11 +16,18 @@ use async_tftp::{
     packet::Error as Refusal,
     server::{Handler, TftpServerBuilder},
 };
-use muster_core::{firmware::Loader, text::printable};
-use tracing::{debug, warn};
+use futures_util::io::Cursor;
+use muster_core::trail::Channel;
+use tokio::{fs::File, io::BufReader, time::timeout};
+use tokio_util::compat::TokioAsyncReadCompatExt;
+use tracing::warn;
 
-use self::transfer::{Ledger, Transfer};
-use crate::loaders::Loaders;
+use self::transfer::{Ledger, Source, Transfer};
+use crate::{
+    app::App,
+    boot_files::{Content, Denial, Download, Name, Visit},
+    net::Endpoint,
+};
 
 pub const PORT: u16 = 69;
 
@@ -30,31 +37,45 @@ const RETRY_AFTER: Duration = Duration::from_millis(500);
 const MAX_RETRIES: u32 = 10;
 const MAX_WINDOW: u16 = 8;
 const IP_UDP_AND_TFTP_HEADERS: u32 = 32;
+const STANDARD_BLOCK: u16 = 512;
+const READ_AHEAD: usize = 64 << 10;
+/// async-tftp opens one file at a time, so all others wait for as long as this.
+const OPEN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One for all addresses, so that the limits hold across them.
 #[derive(Clone)]
 pub struct Tftp {
-    loaders: Loaders,
+    app: App,
     ledger: Arc<Ledger>,
-    name_of: Arc<dyn Fn(Ipv4Addr) -> String + Send + Sync>,
+}
+
+struct Door {
+    tftp: Tftp,
+    address: Ipv4Addr,
 }
 
 impl Tftp {
-    /// `name_of` says what the log calls a client.
-    pub fn new(loaders: Loaders, name_of: impl Fn(Ipv4Addr) -> String + Send + Sync + 'static) -> Self {
-        Self { loaders, ledger: Arc::new(Ledger::new()), name_of: Arc::new(name_of) }
+    pub fn new(app: App) -> Self {
+        Self { app, ledger: Arc::new(Ledger::new()) }
     }
 
     /// `socket` has one address: on a wildcard, replies could leave from another, and firmware drops those.
-    pub async fn serve(self, socket: UdpSocket, mtu: u32) {
-        let max_block = mtu.saturating_sub(IP_UDP_AND_TFTP_HEADERS).clamp(512, 65_464) as u16;
-        let builder = TftpServerBuilder::with_handler(self)
+    pub async fn serve(self, socket: UdpSocket, endpoint: Endpoint) {
+        let fits = endpoint.mtu.saturating_sub(IP_UDP_AND_TFTP_HEADERS).clamp(STANDARD_BLOCK.into(), 65_464) as u16;
+        let networks = self.app.config.networks.values();
+        // A relayed network comes in by any address, and a server has one limit.
+        let here = networks.filter(|network| network.name == endpoint.network || network.interface.is_none());
+        let max_block = here.filter_map(|network| network.tftp_block_size).fold(fits, u16::min);
+        let mut builder = TftpServerBuilder::with_handler(Door { tftp: self, address: endpoint.address })
             .timeout(RETRY_AFTER)
             .max_send_retries(MAX_RETRIES)
             // A client could otherwise hold its place for most of an hour.
             .ignore_client_timeout()
             .block_size_limit(max_block)
             .window_size_limit(MAX_WINDOW);
+        if max_block == STANDARD_BLOCK {
+            builder = builder.ignore_client_block_size();
+        }
         let served = async { builder.std_socket(socket)?.build().await?.serve().await };
         if let Err(error) = served.await {
             warn!("TFTP stopped and will be started again: {error}");
@@ -62,23 +83,23 @@ impl Tftp {
     }
 }
 
-impl Handler for Tftp {
+impl Handler for Door {
     type Reader = Transfer;
     type Writer = futures_util::io::Sink;
 
     async fn read_req_open(&mut self, client: &SocketAddr, path: &Path) -> Result<(Transfer, Option<u64>), Refusal> {
-        let IpAddr::V4(address) = client.ip() else { return Err(Refusal::PermissionDenied) };
-        let who = (self.name_of)(address);
-        let name = path.to_string_lossy();
-        let Some((loader, file)) = loader_named(&name).and_then(|loader| Some((loader, self.loaders.get(loader)?)))
-        else {
-            // shim and iPXE probe for optional files, and go on only after this very code.
-            debug!("{who}: asked TFTP for {}, which is not served", printable(&name, 100));
-            return Err(Refusal::FileNotFound);
-        };
-        let size = file.bytes.len() as u64;
-        let transfer = Transfer::begin(&self.ledger, address, who, loader, file.bytes);
-        Ok((transfer.ok_or_else(|| Refusal::Msg("too many transfers; try again".to_owned()))?, Some(size)))
+        let Tftp { app, ledger } = &self.tftp;
+        let IpAddr::V4(peer) = client.ip() else { return Err(Refusal::PermissionDenied) };
+        if !app.services_for(peer).tftp {
+            return Err(Refusal::PermissionDenied);
+        }
+        let visit = Visit::new(app, peer, self.address, Channel::Tftp);
+        let place = ledger
+            .admit(peer, || visit.who())
+            .ok_or_else(|| Refusal::Msg("too many transfers; try again".to_owned()))?;
+        let opened = timeout(OPEN_TIMEOUT, open(visit, Name::parse(&path.to_string_lossy()))).await;
+        let (source, size, download) = opened.map_err(|_| Refusal::Msg("not ready; try again".to_owned()))??;
+        Ok((Transfer::begin(place, source, size, download), Some(size)))
     }
 
     async fn write_req_open(&mut self, _: &SocketAddr, _: &Path, _: Option<u64>) -> Result<Self::Writer, Refusal> {
@@ -86,7 +107,20 @@ impl Handler for Tftp {
     }
 }
 
-/// Firmware puts slashes of either kind before a name.
-fn loader_named(name: &str) -> Option<Loader> {
-    Loader::from_file_name(name.trim_start_matches(['/', '\\']))
+async fn open(visit: Visit, name: Name) -> Result<(Source, u64, Option<Download>), Refusal> {
+    let unavailable = || Refusal::Msg("muster cannot serve this now; muster explain says why".to_owned());
+    match visit.open(name).await {
+        Ok(Content::Text(text)) => Ok((Box::new(Cursor::new(text.clone())), text.len() as u64, None)),
+        Ok(Content::Loader(file, download)) => {
+            Ok((Box::new(Cursor::new(file.bytes.clone())), file.bytes.len() as u64, Some(download)))
+        }
+        Ok(Content::Stored(stored, download)) => {
+            let file = File::open(&stored.path).await.map_err(|_| unavailable())?;
+            Ok((Box::new(BufReader::with_capacity(READ_AHEAD, file).compat()), stored.bytes, Some(download)))
+        }
+        // shim and iPXE probe for optional files, and go on only after this very code.
+        Err(Denial::NotFound) => Err(Refusal::FileNotFound),
+        Err(Denial::NotItsAddress { .. }) => Err(Refusal::PermissionDenied),
+        Err(Denial::Unavailable(_)) => Err(unavailable()),
+    }
 }

@@ -1,6 +1,5 @@
 //! Firmware's habits, played against a server on loopback.
 
-use muster_core::firmware::Arch;
 use tokio::{net::UdpSocket, time::timeout};
 
 use super::{transfer::MAX_TRANSFERS_PER_CLIENT, *};
@@ -15,18 +14,27 @@ fn content(length: usize) -> Vec<u8> {
     (0..length).map(|index| (index % 251) as u8).collect()
 }
 
-fn tftp_with(length: usize) -> Tftp {
+async fn serve(length: usize) -> SocketAddr {
     let dir = tempfile::tempdir().unwrap();
     std::fs::write(dir.path().join(NAME), content(length)).unwrap();
-    let server =
-        config::Server { state_dir: dir.path().into(), ipxe_dirs: vec![dir.path().into()], ..Default::default() };
-    Tftp::new(Loaders::open(&server).unwrap(), |address| address.to_string())
-}
-
-fn serve(length: usize) -> SocketAddr {
+    let settings = "[server]\nstate_dir = '.'\nipxe_dirs = '.'\n[network.lab]\ninterface = 'lo'\n";
+    std::fs::write(dir.path().join("muster.toml"), settings).unwrap();
+    let app = App::open(config::load(&dir.path().join("muster.toml")).unwrap().into()).await.unwrap();
+    let endpoint = Endpoint {
+        network: "lab".parse().unwrap(),
+        interface: "lo".into(),
+        address: Ipv4Addr::LOCALHOST,
+        subnet: "127.0.0.0/8".parse().unwrap(),
+        mtu: 1400,
+        index: 1,
+        is_loopback: true,
+    };
     let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
     let address = socket.local_addr().unwrap();
-    tokio::spawn(tftp_with(length).serve(socket, 1400));
+    tokio::spawn(async move {
+        Tftp::new(app).serve(socket, endpoint).await;
+        drop(dir);
+    });
     address
 }
 
@@ -108,7 +116,7 @@ impl Client {
 
 #[tokio::test]
 async fn firmware_can_ask_for_the_size_abort_and_read_from_its_next_port() {
-    let server = serve(3000);
+    let server = serve(3000).await;
     let mut probe = Client::read(server, &[NAME, "octet", "tsize", "0"]).await;
     assert_eq!(probe.options().await, "tsize 3000");
     probe.send(b"\0\x05\0\x08\0").await;
@@ -122,12 +130,12 @@ async fn firmware_can_ask_for_the_size_abort_and_read_from_its_next_port() {
 #[tokio::test]
 async fn options_match_in_any_case_are_capped_and_unknown_ones_are_ignored() {
     let words = [NAME, "OCTET", "BlkSize", "1468", "windowsize", "64", "timeout", "255", "colour", "red"];
-    assert_eq!(Client::read(serve(1), &words).await.options().await, "blksize 1368 windowsize 8");
+    assert_eq!(Client::read(serve(1).await, &words).await.options().await, "blksize 1368 windowsize 8");
 }
 
 #[tokio::test]
 async fn an_ack_inside_a_window_resumes_at_the_next_block() {
-    let mut client = Client::read(serve(5000), &[NAME, "octet", "windowsize", "4"]).await;
+    let mut client = Client::read(serve(5000).await, &[NAME, "octet", "windowsize", "4"]).await;
     assert_eq!(client.options().await, "windowsize 4");
     client.acknowledge(0).await;
     client.block(4).await;
@@ -139,7 +147,7 @@ async fn an_ack_inside_a_window_resumes_at_the_next_block() {
 #[tokio::test]
 async fn block_numbers_wrap_to_zero_and_an_exact_multiple_ends_with_an_empty_block() {
     let length = 8 * 66_000;
-    let mut client = Client::read(serve(length), &[NAME, "octet", "blksize", "8", "windowsize", "8"]).await;
+    let mut client = Client::read(serve(length).await, &[NAME, "octet", "blksize", "8", "windowsize", "8"]).await;
     client.options().await;
     client.acknowledge(0).await;
     assert!(client.download(8, 8).await == content(length));
@@ -147,7 +155,7 @@ async fn block_numbers_wrap_to_zero_and_an_exact_multiple_ends_with_an_empty_blo
 
 #[tokio::test]
 async fn leading_slashes_of_either_kind_name_the_same_file() {
-    let server = serve(600);
+    let server = serve(600).await;
     for name in [NAME, "/snponly.efi", "//snponly.efi", "\\snponly.efi"] {
         assert_eq!(Client::read(server, &[name, "octet"]).await.download(512, 1).await, content(600));
     }
@@ -155,7 +163,7 @@ async fn leading_slashes_of_either_kind_name_the_same_file() {
 
 #[tokio::test]
 async fn probes_and_paths_are_not_found_and_writing_is_refused() {
-    let server = serve(1);
+    let server = serve(1).await;
     for name in ["autoexec.ipxe", "revocations.efi", "/etc/passwd", "../snponly.efi", "index.json", ""] {
         assert_eq!(Client::read(server, &[name, "octet"]).await.error_code().await, 1, "{name}");
     }
@@ -164,7 +172,7 @@ async fn probes_and_paths_are_not_found_and_writing_is_refused() {
 
 #[tokio::test]
 async fn a_repeated_request_or_ack_leaves_one_stream_on_one_port() {
-    let server = serve(1500);
+    let server = serve(1500).await;
     let mut client = Client::read(server, &[NAME, "octet"]).await;
     client.send(&request(1, &[NAME, "octet"])).await;
     client.block(1).await;
@@ -179,7 +187,7 @@ async fn a_repeated_request_or_ack_leaves_one_stream_on_one_port() {
 
 #[tokio::test]
 async fn malformed_packets_do_not_stop_the_server() {
-    let server = serve(1);
+    let server = serve(1).await;
     for junk in [&b""[..], b"\0", b"\0\x01name", b"\0\x01\xff\0octet\0", b"\0\x09\0\0"] {
         Client::ask(server, junk).await;
     }
@@ -189,9 +197,7 @@ async fn malformed_packets_do_not_stop_the_server() {
 #[test]
 fn transfers_are_capped_for_each_client_and_in_all_until_one_ends() {
     let ledger = Arc::new(Ledger::new());
-    let begin = |last| {
-        Transfer::begin(&ledger, Ipv4Addr::new(10, 0, 0, last), String::new(), Loader::Efi(Arch::X86_64), "x".into())
-    };
+    let begin = |last| ledger.admit(Ipv4Addr::new(10, 0, 0, last), String::new);
     let mut running: Vec<_> = std::iter::from_fn(|| begin(1)).collect();
     assert_eq!(running.len(), MAX_TRANSFERS_PER_CLIENT);
     running.extend(std::iter::from_fn(|| begin(2)));

@@ -68,7 +68,7 @@ fn a_roms_boot_file_option_ends_in_a_nul() {
 fn only_netbooting_machines_with_a_profile_get_a_boot_file() {
     let mut bench = Bench::new();
     assert_eq!(why_no_boot(&mut bench, firmware(7)), NoBoot::Undeclared);
-    bench.edit(|plan| drop(plan.hosts.insert(mac(1), Host { has_profile: false, ..host(None) })));
+    bench.edit(|plan| drop(plan.hosts.insert(mac(1), Host { wishes: None, ..host(None) })));
     assert_eq!(why_no_boot(&mut bench, firmware(0).option(175, &HTTP_AND_BZIMAGE)), NoBoot::NoProfile);
     assert_eq!(why_no_boot(&mut declared(), Packet::new(DISCOVER, mac(1))), NoBoot::NotAsked);
 }
@@ -76,11 +76,11 @@ fn only_netbooting_machines_with_a_profile_get_a_boot_file() {
 #[test]
 fn firmware_is_not_sent_to_what_is_not_served() {
     let mut bench = declared();
-    bench.edit(|plan| plan.scopes[0].tftp = false);
+    bench.edit(|plan| plan.scopes[0].services.tftp = false);
     assert_eq!(why_no_boot(&mut bench, firmware(7)), NoBoot::TftpOff);
     assert_ne!(bench.ask(firmware(16)).file(), "");
     bench.edit(|plan| plan.loaders.clear());
-    assert_eq!(why_no_boot(&mut bench, firmware(16)), NoBoot::LoaderMissing(Loader::Efi(Arch::X86_64)));
+    assert_eq!(why_no_boot(&mut bench, firmware(16)), NoBoot::LoaderMissing(Loader::Efi(Arch::X86_64, Efi::SnpOnly)));
 }
 
 #[test]
@@ -136,7 +136,9 @@ fn a_chainload_loop_is_broken() {
 #[test]
 fn firmware_that_keeps_fetching_the_loader_is_reported_and_still_served() {
     let mut bench = declared();
-    let is_reported = |bench: &mut Bench, xid| bench.send(boot_attempt(xid)).reason.grant().unwrap().keeps_loading;
+    let is_reported = |bench: &mut Bench, xid| {
+        bench.send(boot_attempt(xid)).reason.grant().unwrap().boot.as_ref().unwrap().keeps_loading
+    };
     assert_eq!([1, 2, 3, 4].map(|xid| is_reported(&mut bench, xid)), [false, false, false, true]);
     assert_eq!(bench.ask(boot_attempt(5)).file(), "undionly.kpxe");
     bench.ask(boot_attempt(6).option(175, &HTTP_AND_BZIMAGE));

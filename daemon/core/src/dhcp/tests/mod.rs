@@ -12,7 +12,11 @@ use std::{net::Ipv4Addr, time::Duration};
 use jiff::Timestamp;
 
 use super::*;
-use crate::{firmware::Loader, mac::MacAddr};
+use crate::{
+    firmware::{Efi, Loader},
+    lifecycle::Netboot,
+    mac::MacAddr,
+};
 
 const DISCOVER: u8 = 1;
 const OFFER: u8 = 2;
@@ -44,9 +48,12 @@ fn plan() -> Plan {
         attachment: Some(Attachment { interface: "eth1".into(), address: US }),
         range: Some(ip(100)..=ip(102)),
         gateway: Some(GATEWAY),
-        dns: vec![ip(53)],
+        dns: Some(vec![ip(53)]),
         lease_time: Duration::from_secs(LEASE_SECONDS),
-        tftp: true,
+        extras: Extras::default(),
+        services: Services::ALL,
+        is_proxy: false,
+        probe: true,
     };
     let rack = Scope {
         name: "rack".parse().unwrap(),
@@ -62,25 +69,48 @@ fn plan() -> Plan {
         own_addresses: [US].into(),
         domain: Some("lab.example".parse().unwrap()),
         http_port: 8888,
-        loaders: Loader::ALL.into(),
+        loaders: Loader::all().filter(|loader| !matches!(loader, Loader::Efi(_, Efi::IpxeShim))).collect(),
     }
 }
 
 fn host(reserved: Option<Ipv4Addr>) -> Host {
-    Host { name: "node".parse().unwrap(), reserved, network: None, default_route: true, has_profile: true }
+    Host {
+        name: "node".parse().unwrap(),
+        reserved,
+        network: None,
+        default_route: true,
+        extras: Extras::default(),
+        wishes: Some(Wishes::default()),
+    }
 }
 
 struct Bench {
     server: Server,
     plan: Plan,
     arrival: Arrival<'static>,
+    netboot: Netboot,
     now: Timestamp,
 }
 
 impl Bench {
     fn new() -> Self {
-        let arrival = Arrival { interface: "eth1", address: US, tftp: true, mtu: 1500, unicast: false };
-        let mut bench = Self { server: Server::new([]), plan: plan(), arrival, now: Timestamp::UNIX_EPOCH };
+        let arrival = Arrival {
+            interface: "eth1",
+            address: US,
+            services: Services::ALL,
+            sender: "0.0.0.0:68".parse().unwrap(),
+            on_proxy_port: false,
+            can_probe: false,
+            mtu: 1500,
+            unicast: false,
+        };
+        let mut bench = Self {
+            server: Server::new([]),
+            plan: plan(),
+            arrival,
+            netboot: Netboot::Runtime,
+            now: Timestamp::UNIX_EPOCH,
+        };
         bench.edit(|_| {});
         bench
     }
@@ -100,7 +130,7 @@ impl Bench {
     }
 
     fn send(&mut self, packet: Packet) -> Decision {
-        self.server.decide(&Request::parse(&packet.0).unwrap(), self.arrival, self.now)
+        self.server.decide(&Request::parse(&packet.0).unwrap(), self.arrival, self.netboot, self.now)
     }
 
     fn ask(&mut self, packet: Packet) -> Seen {

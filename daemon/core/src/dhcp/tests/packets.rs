@@ -89,7 +89,7 @@ fn replies_are_padded_to_300_bytes_and_fit_what_the_client_and_the_link_take() {
     let mut bench = Bench::new();
     assert_eq!(bench.ask(Packet::select(mac(1), ip(7))).0.bytes.len(), 300);
 
-    bench.edit(|plan| plan.scopes[0].dns = vec![ip(53); 63]);
+    bench.edit(|plan| plan.scopes[0].dns = Some(vec![ip(53); 63]));
     for (stated, mtu, limit) in [(None, 1500, 548), (Some(300), 1500, 548), (Some(65_280_u16), 700, 672)] {
         bench.arrival.mtu = mtu;
         let packet = discover().option(61, &[7; 200]);

@@ -107,7 +107,7 @@ fn answer_any(bytes: &[u8]) {
     let Ok(request) = Request::parse(bytes) else { return };
     let mut bench = Bench::new();
     bench.declare(mac(1), Some(ip(11)));
-    let decision = bench.server.decide(&request, bench.arrival, bench.now);
+    let decision = bench.server.decide(&request, bench.arrival, bench.netboot, bench.now);
     assert!(!decision.reason.to_string().contains(char::is_control));
     if let Some(reply) = decision.reply {
         assert!((300..=1472).contains(&reply.bytes.len()));

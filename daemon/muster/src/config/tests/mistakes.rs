@@ -62,8 +62,8 @@ fn server() {
         "[server]",
         &[
             ("htp_port = 1", "unknown key `htp_port`", "did you mean `http_port`?"),
-            ("http_port = 65536", "not a port", "1 to 65535"),
-            ("http_port = 0", "not a port", "1 to 65535"),
+            ("http_port = 65536", "cannot be", "1 to 65535"),
+            ("http_port = 0", "cannot be", "1 to 65535"),
             ("http_port = '80'", "must be a whole number", "without quotes"),
             ("domain = 'a_b'", "not a domain", "lab.example.com"),
             ("socket = ''", "is empty", "give it a value"),
@@ -87,10 +87,9 @@ fn networks() {
             ("dns = ['1.1.1.1', 'one']", "not an IPv4 address", "four numbers"),
             ("lease_time = '9s'", "too short", "at least 10s"),
             ("lease_time = 3600", "must be a duration", "unit"),
-            ("tftp = 'no'", "true or false", "without quotes"),
+            ("probe = 'no'", "true or false", "without quotes"),
             ("interface = 'eth0:1'", "name of an interface", "ip link"),
             ("dhcp = 'sever'", "unknown dhcp", "did you mean `server`?"),
-            ("dhcp = 'proxy'", "does not support", "`server` or `off`"),
         ],
     );
     assert_last_line_refused(

@@ -14,7 +14,7 @@ fn defaults() {
     let config = Folder::lab_and("").load().unwrap();
     assert_eq!((config.server.http_port, config.server.socket.to_str()), (8888, Some("/run/muster/api.sock")));
     let lab = config.networks.values().next().unwrap();
-    assert_eq!((lab.dhcp, lab.lease_time, lab.tftp), (DhcpMode::Server, Duration::from_hours(12), true));
+    assert_eq!((lab.dhcp, lab.lease_time, lab.services.tftp), (DhcpMode::Server, Duration::from_hours(12), true));
     let node = profile(&config, "first");
     assert_eq!((node.protected, node.http_order_after), (false, Some(Duration::from_mins(2))));
     assert_eq!(machine(&config, "first").membership.as_ref().unwrap().role, Role::Worker);

@@ -1,0 +1,159 @@
+//! Who is at which address: reservations, stored leases, and what other DHCP servers were seen to give.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    hash::Hash,
+    net::Ipv4Addr,
+    sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
+};
+
+use jiff::Timestamp;
+use muster_core::{
+    dhcp::{Change, ClientId, Lease},
+    mac::MacAddr,
+    name::MachineName,
+};
+
+use crate::config::{Config, Machine};
+
+/// Of undeclared clients of other servers. They matter only to `muster explain`.
+const SIGHTED_STRANGERS: usize = 1024;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Occupant {
+    pub client: ClientId,
+    /// What the lease calls it, if DNS allows that. An undeclared client chooses this itself.
+    pub hostname: Option<MachineName>,
+    pub until: Timestamp,
+}
+
+#[derive(Clone)]
+pub struct AddressBook(Arc<RwLock<Book>>);
+
+#[derive(Default)]
+struct Book {
+    reserved: HashMap<Ipv4Addr, MacAddr>,
+    occupants: HashMap<Ipv4Addr, Occupant>,
+    by_client: HashMap<ClientId, BTreeSet<Ipv4Addr>>,
+    by_hostname: HashMap<MachineName, BTreeSet<Ipv4Addr>>,
+    sighted_strangers: HashMap<Ipv4Addr, ClientId>,
+}
+
+impl AddressBook {
+    pub fn new(config: &Config, leases: &[Lease]) -> Self {
+        let cards = config.machines.values().flat_map(|machine| &machine.nics);
+        let reserved = cards.filter_map(|nic| Some((nic.ip?, nic.mac))).collect();
+        let mut book = Book { reserved, ..Book::default() };
+        leases.iter().for_each(|lease| book.lease(lease));
+        Self(Arc::new(RwLock::new(book)))
+    }
+
+    /// To be called once `change` is stored.
+    pub fn apply(&self, change: &Change) {
+        match change {
+            Change::Put(lease) => self.write().lease(lease),
+            Change::End { address, .. } | Change::Remove(address) => self.write().vacate(*address),
+        }
+    }
+
+    /// Another server's lease. Its end is not known, so it stands until either side is seen with another.
+    pub fn sighted(&self, client: &ClientId, is_declared: bool, address: Ipv4Addr) {
+        let mut book = self.write();
+        book.vacate(address);
+        if is_declared {
+            let earlier = book.addresses(&book.by_client, client, Timestamp::MAX);
+            earlier.into_iter().for_each(|address| book.vacate(address));
+            book.occupy(address, Occupant { client: client.clone(), hostname: None, until: Timestamp::MAX });
+        } else {
+            if book.sighted_strangers.len() >= SIGHTED_STRANGERS {
+                book.sighted_strangers.clear();
+            }
+            book.sighted_strangers.insert(address, client.clone());
+        }
+    }
+
+    pub fn occupant(&self, address: Ipv4Addr) -> Option<Occupant> {
+        self.read().occupants.get(&address).filter(|occupant| occupant.until >= Timestamp::now()).cloned()
+    }
+
+    pub fn reserved_for(&self, address: Ipv4Addr) -> Option<MacAddr> {
+        self.read().reserved.get(&address).copied()
+    }
+
+    pub fn client_at(&self, address: Ipv4Addr) -> Option<ClientId> {
+        let sighted = || self.read().sighted_strangers.get(&address).cloned();
+        let reserved = || self.reserved_for(address).map(ClientId::Mac);
+        self.occupant(address).map(|occupant| occupant.client).or_else(sighted).or_else(reserved)
+    }
+
+    /// Reserved addresses first, then the others in the order of the cards.
+    pub fn addresses_of(&self, machine: &Machine) -> Vec<Ipv4Addr> {
+        let (book, now) = (self.read(), Timestamp::now());
+        let mut addresses: Vec<_> = machine.nics.iter().filter_map(|nic| nic.ip).collect();
+        for nic in &machine.nics {
+            let held = book.addresses(&book.by_client, &ClientId::Mac(nic.mac), now);
+            let new: Vec<_> = held.into_iter().filter(|address| !addresses.contains(address)).collect();
+            addresses.extend(new);
+        }
+        addresses
+    }
+
+    /// The leases under a host name, the one that lasts longest first.
+    pub fn named(&self, hostname: &MachineName) -> Vec<Ipv4Addr> {
+        let book = self.read();
+        book.addresses(&book.by_hostname, hostname, Timestamp::now())
+    }
+
+    fn read(&self) -> RwLockReadGuard<'_, Book> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, Book> {
+        self.0.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Book {
+    fn lease(&mut self, lease: &Lease) {
+        let hostname = lease.hostname.as_ref().and_then(|name| name.split('.').next()?.parse().ok());
+        self.vacate(lease.address);
+        self.occupy(lease.address, Occupant { client: lease.client.clone(), hostname, until: lease.expires });
+    }
+
+    fn occupy(&mut self, address: Ipv4Addr, occupant: Occupant) {
+        self.by_client.entry(occupant.client.clone()).or_default().insert(address);
+        if let Some(hostname) = &occupant.hostname {
+            self.by_hostname.entry(hostname.clone()).or_default().insert(address);
+        }
+        self.occupants.insert(address, occupant);
+    }
+
+    fn vacate(&mut self, address: Ipv4Addr) {
+        self.sighted_strangers.remove(&address);
+        let Some(occupant) = self.occupants.remove(&address) else { return };
+        unlist(&mut self.by_client, &occupant.client, address);
+        if let Some(hostname) = &occupant.hostname {
+            unlist(&mut self.by_hostname, hostname, address);
+        }
+    }
+
+    /// Those that are held at `time`, the longest first.
+    fn addresses<K: Hash + Eq>(
+        &self,
+        index: &HashMap<K, BTreeSet<Ipv4Addr>>,
+        key: &K,
+        time: Timestamp,
+    ) -> Vec<Ipv4Addr> {
+        let until = |address: &Ipv4Addr| self.occupants.get(address).map(|occupant| occupant.until);
+        let mut held: Vec<_> = index.get(key).into_iter().flatten().copied().collect();
+        held.retain(|address| until(address) >= Some(time));
+        held.sort_by_key(|address| std::cmp::Reverse(until(address)));
+        held
+    }
+}
+
+fn unlist<K: Hash + Eq>(index: &mut HashMap<K, BTreeSet<Ipv4Addr>>, key: &K, address: Ipv4Addr) {
+    if index.get_mut(key).is_some_and(|addresses| addresses.remove(&address) && addresses.is_empty()) {
+        index.remove(key);
+    }
+}

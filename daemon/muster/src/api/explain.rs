@@ -1,0 +1,163 @@
+//! A machine's last boot as one story, from what the servers saw and what the store holds.
+
+use axum::{
+    Json,
+    extract::{Path, State},
+};
+use jiff::Timestamp;
+use muster_core::{
+    dhcp::ClientId,
+    lifecycle::{self, Record},
+    mac::MacAddr,
+    name::MachineName,
+    trail::{Cause, Entry, Finding, diagnose},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{ApiError, NetworksView};
+use crate::{
+    app::App,
+    config::{DhcpMode, ImageFiles, Machine},
+    store::events::{self, Event, Source},
+    tracker::declared,
+    witness::Protocol,
+};
+
+const STRANGERS_NAMED: usize = 5;
+/// The events that mark a netboot. Its steps say the same in more detail.
+const NETBOOT_STAGES: [&str; 3] = ["firmware-boot", "netboot", "boot-disk"];
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Explanation {
+    /// `None` for an undeclared MAC, as is `state`.
+    pub name: Option<MachineName>,
+    pub mac: Vec<MacAddr>,
+    pub state: Option<lifecycle::State>,
+    /// Packets from before this are forgotten.
+    pub listening_since: Timestamp,
+    pub timeline: Vec<Moment>,
+    #[serde(flatten)]
+    pub finding: Finding,
+    /// What else is amiss on the networks.
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Moment {
+    pub time: Timestamp,
+    /// `DHCP`, `TFTP`, `HTTP`, `event`, or `muster` for a decision.
+    pub via: String,
+    pub times: u32,
+    pub summary: String,
+}
+
+pub(super) async fn explain(State(app): State<App>, Path(who): Path<String>) -> Result<Json<Explanation>, ApiError> {
+    let asked = who.parse::<MacAddr>().ok();
+    let machine = app.machine(&who).or_else(|| app.config.machines_by_mac.get(&asked?).cloned());
+    let mac: Vec<MacAddr> = match &machine {
+        Some(machine) => machine.nics.iter().map(|nic| nic.mac).collect(),
+        None => vec![asked.ok_or(ApiError::NoSuchMachine(who))?],
+    };
+    let boot = last_boot(mac.iter().map(|mac| app.witness.trail(&ClientId::Mac(*mac))).collect());
+    let mut finding = diagnose(&boot, machine.as_deref().is_some_and(has_initrd));
+    let mut timeline: Vec<Moment> = boot.iter().map(Moment::of_step).collect();
+    let record = machine.as_ref().map(|machine| app.tracker.record(&machine.name));
+    if let Some((machine, record)) = machine.as_ref().zip(record.as_ref()) {
+        let name = machine.name.clone();
+        let events = of_boot(app.store.run(move |db| events::latest(db, &name)).await?, &boot);
+        if has_outrun(&events, &boot) {
+            finding = reported(machine, record);
+        }
+        timeline.extend(events.iter().map(Moment::of_event));
+        timeline.sort_by_key(|moment| moment.time);
+    }
+    Ok(Json(Explanation {
+        name: machine.map(|machine| machine.name.clone()),
+        mac,
+        state: record.map(|record| record.state),
+        listening_since: app.tracker.clock().listening_since,
+        timeline,
+        notes: notes(&app, finding.cause),
+        finding,
+    }))
+}
+
+fn has_initrd(machine: &Machine) -> bool {
+    let files = machine.profile.as_ref().map(|profile| &profile.image.files);
+    !matches!(files, Some(ImageFiles::Kernel { initrds, .. }) if initrds.is_empty())
+}
+
+/// The trail of the card that netbooted last, with what the other cards did since it began.
+fn last_boot(trails: Vec<Vec<Entry>>) -> Vec<Entry> {
+    let progress = |trail: &Vec<Entry>| Entry::last_progress(trail).map(|entry| entry.at);
+    let began = trails.iter().max_by_key(|trail| progress(trail)).and_then(|trail| Some(trail.first()?.at));
+    let mut boot: Vec<Entry> = trails.into_iter().flatten().filter(|entry| Some(entry.at) >= began).collect();
+    boot.sort_by_key(|entry| entry.at);
+    boot
+}
+
+fn of_boot(mut events: Vec<Event>, boot: &[Entry]) -> Vec<Event> {
+    let is_netboot = |event: &Event| event.source == Source::Muster && NETBOOT_STAGES.contains(&event.stage.as_str());
+    match Entry::last_progress(boot).and(boot.first()) {
+        Some(first) => events.retain(|event| event.time >= first.at && !is_netboot(event)),
+        None => drop(events.drain(..events.iter().rposition(is_netboot).unwrap_or(0))),
+    }
+    events
+}
+
+/// Whether the machine has been heard from since the last step of its netboot.
+fn has_outrun(events: &[Event], boot: &[Entry]) -> bool {
+    let last_step = Entry::last_progress(boot).map(|entry| entry.at);
+    let is_from_machine = |event: &&Event| event.source == Source::Machine || event.stage == "installed";
+    events.iter().rfind(is_from_machine).is_some_and(|event| Some(event.time) >= last_step)
+}
+
+fn reported(machine: &Machine, record: &Record) -> Finding {
+    let name = &machine.name;
+    Finding {
+        cause: Cause::Reported,
+        stopped: format!("it has booted and reported, and is {}", record.state),
+        why: record.status(&declared(machine)),
+        next: match &record.failure {
+            Some(_) => format!("see its log in `muster machine show {name}`"),
+            None => format!("follow it with `muster events {name} -f`"),
+        },
+    }
+}
+
+fn notes(app: &App, cause: Cause) -> Vec<String> {
+    let view = NetworksView::of(app);
+    let mut notes = Vec::new();
+    if matches!(cause, Cause::NeverSeen | Cause::NotNetbooting) {
+        notes.extend(view.problems);
+        notes.extend(view.networks.iter().filter(|network| network.dhcp == DhcpMode::Off).map(|network| {
+            format!("DHCP is off on network {}; its server needs the lines of `muster dhcp-config`", network.name)
+        }));
+        let strangers: Vec<_> =
+            app.witness.netbooting_strangers(STRANGERS_NAMED).iter().map(ToString::to_string).collect();
+        if !strangers.is_empty() {
+            notes.push(format!("undeclared MACs that tried to netboot, the latest first: {}", strangers.join(", ")));
+        }
+        if let Some(count @ 1..) = view.malformed.get(&Protocol::Dhcp) {
+            notes.push(format!("malformed DHCP requests that were dropped: {count}"));
+        }
+    }
+    if !matches!(cause, Cause::Reported | Cause::SentToDisk | Cause::OtherServer) {
+        let rivals = view.other_dhcp_servers.iter().rev().take(3);
+        notes.extend(
+            rivals.map(|rival| format!("another DHCP server, {}, answers on {}", rival.address, rival.interface)),
+        );
+    }
+    notes
+}
+
+impl Moment {
+    fn of_step(Entry { at, times, step }: &Entry) -> Self {
+        Self { time: *at, via: step.protocol().to_owned(), times: *times, summary: step.to_string() }
+    }
+
+    fn of_event(event: &Event) -> Self {
+        let via = if event.source == Source::Machine { "event" } else { "muster" };
+        Self { time: event.time, via: via.to_owned(), times: 1, summary: event.summary.clone() }
+    }
+}

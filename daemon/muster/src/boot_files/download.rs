@@ -1,0 +1,63 @@
+//! A file on its way, and how far it came.
+
+use std::sync::LazyLock;
+
+use muster_core::trail::{File, Outcome};
+use tracing::{debug, info};
+
+use super::Visit;
+use crate::net::Throttle;
+
+static LINES: LazyLock<Throttle> = LazyLock::new(|| Throttle::new(2_000, 10));
+
+/// Tells how it ended when it is dropped.
+pub struct Download {
+    visit: Visit,
+    file: File,
+    /// `None` until it has begun.
+    total: Option<u64>,
+    sent: u64,
+}
+
+impl Download {
+    pub(super) fn new(visit: Visit, file: File) -> Self {
+        Self { visit, file, total: None, sent: 0 }
+    }
+
+    pub fn is_efi_program(&self) -> bool {
+        matches!(self.file, File::Loader(loader) if loader.file_name().ends_with(".efi"))
+    }
+
+    pub fn begin(&mut self, total: u64) {
+        self.total = Some(total).filter(|_| !self.visit.is_peek);
+        self.visit.note(self.file.clone(), Outcome::Begun);
+    }
+
+    pub fn advance(&mut self, bytes: usize) {
+        self.sent += bytes as u64;
+        if self.total.take_if(|total| self.sent >= *total).is_some() {
+            self.finish();
+        }
+    }
+
+    fn finish(&self) {
+        let Self { visit, file, .. } = self;
+        visit.note(file.clone(), Outcome::Sent);
+        if let File::Loader(loader) = file {
+            visit.client.iter().for_each(|client| visit.app.dhcp.loader_fetched(client, *loader));
+            if LINES.admits(visit.peer) {
+                info!("{}: was sent {loader} by {}", visit.who(), visit.channel);
+            }
+        }
+    }
+}
+
+impl Drop for Download {
+    fn drop(&mut self) {
+        if let Some(total) = self.total {
+            // No failure in itself: firmware opens a file once just to learn its size.
+            debug!("{}: left {} bytes of {} unread", self.visit.who(), total - self.sent, self.file);
+            self.visit.note(self.file.clone(), Outcome::Broken { sent: self.sent, total });
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! What a netboot fetches, decided once for TFTP and HTTP. Every request leaves its mark for
+//! `muster explain`.
+
+mod download;
+mod name;
+mod script;
+
+use std::{
+    net::{Ipv4Addr, SocketAddrV4},
+    sync::Arc,
+};
+
+pub use download::Download;
+use muster_core::{
+    dhcp::ClientId,
+    firmware::{Efi, Loader},
+    lifecycle::Input,
+    trail::{Channel, File, Outcome, Step},
+};
+pub use name::Name;
+use tracing::{debug, error};
+
+use crate::{
+    app::App,
+    config::Machine,
+    error::chain,
+    images::StoredFile,
+    loaders::LoaderFile,
+    render::{BootFile, Dialect},
+};
+
+/// One request.
+#[derive(Clone)]
+pub struct Visit {
+    app: App,
+    peer: Ipv4Addr,
+    /// The boot port, as the peer reaches it.
+    server: SocketAddrV4,
+    channel: Channel,
+    /// It only looks, and nothing may change or be noted.
+    is_peek: bool,
+    client: Option<ClientId>,
+}
+
+pub enum Content {
+    Text(String),
+    Loader(LoaderFile, Download),
+    Stored(StoredFile, Download),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Denial {
+    #[error("there is no such file")]
+    NotFound,
+    #[error("{peer} is not its address; give the machine that `ip`, or pin it anew with `muster install`")]
+    NotItsAddress { peer: Ipv4Addr },
+    /// The cause names the controller's files, so it is for the operator and not for the peer.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl Denial {
+    fn unavailable(error: impl std::error::Error) -> Self {
+        error!("cannot answer a machine: {}", chain(&error));
+        Self::Unavailable(chain(&error))
+    }
+}
+
+impl Visit {
+    pub fn new(app: &App, peer: Ipv4Addr, server: Ipv4Addr, channel: Channel) -> Self {
+        let server = SocketAddrV4::new(server, app.config.server.http_port);
+        Self { app: app.clone(), peer, server, channel, is_peek: false, client: app.client_at(peer) }
+    }
+
+    pub fn peeking(self, is_peek: bool) -> Self {
+        Self { is_peek, ..self }
+    }
+
+    /// What the log calls the peer: its machine, or else its MAC, or else its address.
+    pub fn who(&self) -> String {
+        match (self.machine(), &self.client) {
+            (Some(machine), _) => machine.name.to_string(),
+            (None, Some(client)) => client.to_string(),
+            (None, None) => self.peer.to_string(),
+        }
+    }
+
+    /// The second stage of the shim that the peer was sent to.
+    pub fn awaited_second_stage(&self) -> Option<Loader> {
+        self.last_loader()?.second_stage()
+    }
+
+    pub async fn open(mut self, name: Name) -> Result<Content, Denial> {
+        let (file, content) = match name {
+            Name::Loader { loader, folder } => {
+                let owner = folder.as_ref().map(|name| self.app.config.machines.get(name).cloned());
+                let loader = self.meant_loader(loader, folder.is_some());
+                (File::Loader(loader), self.loader(loader, owner).await)
+            }
+            Name::Entry(dialect) => {
+                if dialect == Dialect::Grub {
+                    self.note(File::GrubConfig, Outcome::Sent);
+                }
+                return Ok(Content::Text(dialect.entry().to_owned()));
+            }
+            Name::Script { dialect, arch, whose } => (File::Script, self.script(dialect, arch, &whose).await),
+            Name::BootFile { machine, arch, file } => {
+                let machine = self.app.config.machines.get(&machine).ok_or(Denial::NotFound)?;
+                let traced = match file {
+                    BootFile::Kernel => File::Kernel,
+                    BootFile::Initrd(index) => File::Initrd(index),
+                };
+                let stored = self.app.boot_file(machine, arch, file).await.ok_or(Denial::NotFound)?;
+                let stored = stored.map_err(|error| chain(&error));
+                self.tell_lifecycle(machine, file, stored.as_ref().err()).await?;
+                let content = stored.map(|stored| Content::Stored(stored, self.download(traced.clone())));
+                (traced, content.map_err(Denial::Unavailable))
+            }
+            Name::Optional(name) => (File::Optional(name), Err(Denial::NotFound)),
+            Name::Unknown(name) => (File::Unknown(name), Err(Denial::NotFound)),
+        };
+        if let Err(denial) = &content {
+            debug!("{}: asked {} for {file}: {denial}", self.who(), self.channel);
+            let outcome = match denial {
+                Denial::NotFound => Outcome::NotFound,
+                _ => Outcome::Refused(denial.to_string()),
+            };
+            self.note(file, outcome);
+        }
+        content
+    }
+
+    pub fn note(&self, file: File, outcome: Outcome) {
+        if let Some(client) = self.client.as_ref().filter(|_| !self.is_peek) {
+            self.app.witness.note(client, Step::Fetch { channel: self.channel, file, outcome });
+        }
+    }
+
+    /// iPXE's shim asks for `ipxe.efi`, whatever the signed build is called, and may lose its folder.
+    fn meant_loader(&self, named: Loader, is_beside_shim: bool) -> Loader {
+        match (named, self.awaited_second_stage()) {
+            (Loader::Efi(_, Efi::Ipxe), Some(signed @ Loader::Efi(_, Efi::SignedIpxe))) => signed,
+            (Loader::Efi(arch, Efi::Ipxe), _) if is_beside_shim => Loader::Efi(arch, Efi::SignedIpxe),
+            _ => named,
+        }
+    }
+
+    /// `owner` is what the folder names, if there is one. At the root, the peer's own machine counts.
+    async fn loader(&self, loader: Loader, owner: Option<Option<Arc<Machine>>>) -> Result<Content, Denial> {
+        let machine = owner.map(|owner| owner.ok_or(Denial::NotFound)).transpose()?.or_else(|| self.machine().cloned());
+        let own = match (loader, machine.as_ref().and_then(|machine| machine.profile.as_ref())) {
+            (Loader::Efi(_, program), Some(profile)) => profile.own_loader(program),
+            _ => None,
+        };
+        let download = self.download(File::Loader(loader));
+        Ok(match own {
+            Some(source) => {
+                Content::Stored(self.app.images.fetch(source, None).await.map_err(Denial::unavailable)?, download)
+            }
+            None => Content::Loader(self.app.loaders.get(loader).ok_or(Denial::NotFound)?, download),
+        })
+    }
+
+    async fn tell_lifecycle(&self, machine: &Machine, file: BootFile, problem: Option<&String>) -> Result<(), Denial> {
+        if !self.is_peek && self.app.addresses(machine).contains(&self.peer) {
+            let input = Input::FileFetched { file: file.to_string(), problem: problem.cloned() };
+            self.app.tracker.apply(machine, input).await.map_err(Denial::unavailable)?;
+        }
+        Ok(())
+    }
+
+    fn download(&self, file: File) -> Download {
+        Download::new(self.clone(), file)
+    }
+
+    fn machine(&self) -> Option<&Arc<Machine>> {
+        self.app.config.machines_by_mac.get(&self.client.as_ref()?.mac()?)
+    }
+
+    fn last_loader(&self) -> Option<Loader> {
+        self.app.dhcp.last_loader(self.client.as_ref()?)
+    }
+}

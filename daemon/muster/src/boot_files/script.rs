@@ -1,0 +1,93 @@
+//! A machine's script, and who may have it.
+
+use muster_core::{
+    dhcp::{ClientId, NoBoot},
+    firmware::{Arch, Efi, Loader, LoaderChoice},
+    lifecycle::{Input, Netboot},
+    mac::MacAddr,
+    secret::Secret,
+    trail::{File, Outcome},
+};
+
+use super::{Content, Denial, Visit};
+use crate::{
+    config::{Loading, Machine, Profile},
+    render::{Dialect, RuntimeBoot, Urls},
+    tracker::declared,
+};
+
+impl Visit {
+    pub(super) async fn script(&mut self, dialect: Dialect, arch: Arch, whose: &str) -> Result<Content, Denial> {
+        let mac = whose.parse::<MacAddr>().ok();
+        let by_mac = || self.app.config.machines_by_mac.get(&mac?).cloned();
+        let Some(machine) = self.app.machine(whose).or_else(by_mac) else {
+            let mac = mac.ok_or(Denial::NotFound)?;
+            self.client = Some(ClientId::Mac(mac));
+            return self.turn_away(dialect, &mac.to_string(), NoBoot::Undeclared);
+        };
+        let cards = || machine.nics.iter().map(|nic| nic.mac);
+        let claims = [mac, self.client.as_ref().and_then(ClientId::mac)];
+        let mac =
+            claims.into_iter().flatten().find(|mac| cards().any(|card| card == *mac)).unwrap_or(machine.nics[0].mac);
+        self.client = Some(ClientId::Mac(mac));
+        let Some(profile) = &machine.profile else {
+            return self.turn_away(dialect, machine.name.as_str(), NoBoot::NoProfile);
+        };
+
+        let (tracker, now) = (&self.app.tracker, self.app.tracker.clock().now);
+        let mut record = tracker.record(&machine.name);
+        let has_secret = record.netboot(&declared(&machine), now) == Netboot::Runtime;
+        let is_own = self.is_machines_own(&machine, mac, has_secret).await?;
+        // Under another DHCP server, an installed machine may have any address by now.
+        if !is_own && (has_secret || !self.app.is_foreign(self.peer)) {
+            return Err(Denial::NotItsAddress { peer: self.peer });
+        }
+        if is_own && !self.is_peek {
+            record = tracker.apply(&machine, Input::ScriptFetched).await.map_err(Denial::unavailable)?.record;
+            self.app.dhcp.loader_started(&ClientId::Mac(mac));
+        }
+        let netboot = record.netboot(&declared(&machine), now);
+        self.note(File::Script, Outcome::Told(netboot));
+        let script = match netboot {
+            Netboot::Disk => dialect.boot_disk(machine.name.as_str(), &profile.loading),
+            Netboot::Runtime => {
+                // A peek makes no token, and needs only one of the right length.
+                let token = record.attempt.as_ref().filter(|_| !self.is_peek).map(|attempt| attempt.token.clone());
+                let urls = Urls::new(self.server, &machine.name, &token.unwrap_or_else(|| Secret::new("0".repeat(32))));
+                let through_shim = self.needs_shim(profile, arch);
+                RuntimeBoot { name: &machine.name, profile, urls: &urls, arch, mac, through_shim }.script(dialect)
+            }
+        };
+        script.map(Content::Text).map_err(Denial::unavailable)
+    }
+
+    /// Another DHCP server sends every client here, and an error would stop it at a prompt.
+    fn turn_away(&self, dialect: Dialect, name: &str, why: NoBoot) -> Result<Content, Denial> {
+        self.note(File::Script, Outcome::TurnedAway(why));
+        dialect.boot_disk(name, &Loading::default()).map(Content::Text).map_err(Denial::unavailable)
+    }
+
+    /// Where muster gives out no addresses and the card has no `ip`, the first to ask is pinned.
+    async fn is_machines_own(&self, machine: &Machine, mac: MacAddr, may_pin: bool) -> Result<bool, Denial> {
+        let is_known = self.app.addresses(machine).contains(&self.peer);
+        let has_reservation = machine.nics.iter().any(|nic| nic.mac == mac && nic.ip.is_some());
+        if !may_pin || has_reservation || !self.app.is_foreign(self.peer) {
+            return Ok(is_known);
+        }
+        if self.is_peek {
+            return Ok(is_known || self.app.tracker.record(&machine.name).pinned.is_none());
+        }
+        let applied = self.app.tracker.apply(machine, Input::Pin(self.peer)).await.map_err(Denial::unavailable)?;
+        let is_pinned = applied.record.pinned == Some(self.peer);
+        if is_pinned {
+            self.app.book.sighted(&ClientId::Mac(mac), true, self.peer);
+        }
+        Ok(is_known || is_pinned)
+    }
+
+    fn needs_shim(&self, profile: &Profile, arch: Arch) -> bool {
+        let has = |program| self.app.loaders.get(Loader::Efi(arch, program)).is_some();
+        let may_be_signed = has(Efi::SignedIpxe) || profile.loading.loader == LoaderChoice::Only(Efi::IpxeShim);
+        may_be_signed && (has(Efi::Shim) || profile.own_loader(Efi::Shim).is_some())
+    }
+}

@@ -1,0 +1,141 @@
+//! Carrying a decision out: the store first, then the reply, then all who want to know.
+
+use std::sync::{Arc, Weak};
+
+use muster_core::{
+    dhcp::{Asker, ClientId, Decision, NoBoot, Reason},
+    lifecycle::Input,
+    trail::Step,
+};
+use tokio::{
+    net::UdpSocket,
+    sync::{Semaphore, mpsc},
+};
+
+use super::{MAX_WAITING, journal::Journal, wire};
+use crate::{
+    address_book::AddressBook,
+    config::{Config, Machine},
+    net::Throttle,
+    store::{Store, leases},
+    tracker::Tracker,
+    witness::Witness,
+};
+
+/// Probes, delayed offers and notes to the lifecycle that can be under way at once.
+const MAX_ERRANDS: usize = 4096;
+
+pub struct Surroundings {
+    pub config: Arc<Config>,
+    pub store: Store,
+    pub tracker: Tracker,
+    pub book: AddressBook,
+    pub witness: Witness,
+}
+
+/// A decision, and what it takes to carry it out.
+pub(super) struct Outcome {
+    pub decision: Decision,
+    pub client: ClientId,
+    pub asker: Asker,
+    pub machine: Option<Arc<Machine>>,
+    /// Weak, so that a slow disk cannot keep the port of a closed listener taken.
+    pub socket: Weak<UdpSocket>,
+}
+
+pub(super) struct Outlet {
+    pub around: Surroundings,
+    pub journal: Journal,
+    errands: Arc<Semaphore>,
+    /// Firmware without a boot file asks many times over, and that is one boot.
+    disk_boots: Throttle,
+}
+
+impl Outlet {
+    pub fn new(around: Surroundings) -> Self {
+        let disk_boots = Throttle::new(around.config.machines.len(), 1);
+        Self { around, journal: Journal::new(), errands: Arc::new(Semaphore::new(MAX_ERRANDS)), disk_boots }
+    }
+
+    pub fn machine(&self, client: &ClientId) -> Option<&Arc<Machine>> {
+        self.around.config.machines_by_mac.get(&client.mac()?)
+    }
+
+    /// Runs `errand` aside. In a flood it is dropped, like a lost packet.
+    pub fn spawn(&self, errand: impl Future<Output = ()> + Send + 'static) {
+        if let Ok(place) = self.errands.clone().try_acquire_owned() {
+            tokio::spawn(async move {
+                errand.await;
+                drop(place);
+            });
+        }
+    }
+
+    /// All that is decided during one commit goes into the next.
+    pub async fn commit(self: Arc<Self>, mut queue: mpsc::Receiver<Outcome>) {
+        let mut batch = Vec::new();
+        while queue.recv_many(&mut batch, MAX_WAITING).await > 0 {
+            let changes: Vec<_> = batch.iter_mut().flat_map(|it| std::mem::take(&mut it.decision.changes)).collect();
+            let stored = self
+                .around
+                .store
+                .run(move |db| changes.iter().try_for_each(|change| leases::apply(db, change)).map(|()| changes));
+            match stored.await {
+                Ok(changes) => {
+                    changes.iter().for_each(|change| self.around.book.apply(change));
+                    batch.drain(..).for_each(|outcome| self.carry_out(outcome));
+                }
+                Err(error) => {
+                    self.journal.not_stored(&error);
+                    batch.clear();
+                }
+            }
+        }
+    }
+
+    pub fn carry_out(self: &Arc<Self>, mut outcome: Outcome) {
+        let delay = std::mem::take(&mut outcome.decision.delay);
+        if !delay.is_zero() {
+            let outlet = self.clone();
+            return self.spawn(async move {
+                tokio::time::sleep(delay).await;
+                outlet.carry_out(outcome);
+            });
+        }
+        let Outcome { decision: Decision { reply, reason, .. }, client, asker, machine, socket } = outcome;
+        // Before the reply, since the client may act on it at once.
+        if let Reason::Took { address, .. } | Reason::Proxied { asked_at: Some(address), .. } = reason {
+            self.around.book.sighted(&client, machine.is_some(), address);
+        }
+        self.tell(&client, asker, &reason);
+        if let (Some(reply), Some(socket)) = (&reply, socket.upgrade())
+            && let Err(error) = wire::send(&socket, reply)
+        {
+            self.journal.not_sent(reply.to, &error);
+        }
+        if let Some(machine) = machine {
+            self.tell_lifecycle(machine, &reason);
+        }
+    }
+
+    pub fn tell(&self, client: &ClientId, asker: Asker, reason: &Reason) {
+        self.journal.decided(client, self.machine(client).map(|machine| &machine.name), reason);
+        if !matches!(reason, Reason::Probing(_)) {
+            self.around.witness.note(client, Step::Dhcp { asker, reason: reason.clone() });
+        }
+    }
+
+    fn tell_lifecycle(&self, machine: Arc<Machine>, reason: &Reason) {
+        let input = match (reason, reason.boot()) {
+            (Reason::Leased(_) | Reason::Proxied { .. }, Some(Ok(boot))) if boot.file.loader().is_some() => {
+                Input::FirmwareBoot
+            }
+            // The silence says what its script would have said.
+            (_, Some(Err(NoBoot::BootsDisk))) if self.disk_boots.admits(&machine.name) => Input::SentToDisk,
+            _ => return,
+        };
+        let tracker = self.around.tracker.clone();
+        // Only a sighting is lost if this fails.
+        self.spawn(async move { drop(tracker.apply(&machine, input).await) });
+    }
+}

@@ -2,6 +2,10 @@
 
 mod clients;
 mod dhcp;
+mod dns;
+mod foreign_dhcp;
 mod interfaces;
+mod loaders;
+mod odd_tftp;
 mod site;
 mod tftp;

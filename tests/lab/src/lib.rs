@@ -19,7 +19,7 @@ mod site;
 mod vm;
 mod wait;
 
-pub use artefacts::Guest;
+pub use artefacts::{Guest, Peer};
 pub use command::CommandExt;
 pub use control_plane::ControlPlane;
 pub use daemon::Daemon;

@@ -1,4 +1,4 @@
-//! Debian 13's packages, through an apt state of our own that leaves the host's alone.
+//! Debian's packages, through an apt state of our own that leaves the host's alone.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,46 +12,57 @@ use crate::command::is_on_path;
 use crate::process::run_long;
 use crate::{CommandExt, files, tethered};
 
-const SUITE: &str = "trixie";
-pub(super) const SOURCE: &str = "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] \
-                                 http://deb.debian.org/debian trixie main";
+#[derive(Clone, Copy, Debug, Hash)]
+pub(super) struct Release {
+    suite: &'static str,
+    architecture: &'static str,
+}
 
-/// A cached directory with just these files of one package.
-pub(super) fn files_of(package: &str, paths: &[&str]) -> Result<PathBuf> {
-    Cache::open()?.get(package, (SOURCE, paths), |out| {
-        let archive = Archive::open()?;
-        let unpacked = archive.unpack(&[package])?;
-        for path in paths.iter().map(Path::new) {
-            let name = path.file_name().context("not the path of a file")?;
-            files::copy(&unpacked.join(path), &out.join(name))?;
-        }
-        Ok(())
-    })
+pub(super) const DEBIAN_12: Release = Release { suite: "bookworm", architecture: "amd64" };
+pub(super) const DEBIAN_13: Release = Release { suite: "trixie", architecture: "amd64" };
+pub(super) const DEBIAN_13_ARM64: Release = Release { suite: "trixie", architecture: "arm64" };
+
+impl Release {
+    fn source(self) -> String {
+        let keyring = "/usr/share/keyrings/debian-archive-keyring.gpg";
+        format!("deb [signed-by={keyring}] http://deb.debian.org/debian {} main", self.suite)
+    }
+
+    /// A cached directory called `name`, with each path of these packages under the name beside it.
+    pub(super) fn files_of(self, name: &str, packages: &[&str], paths: &[(&str, &str)]) -> Result<PathBuf> {
+        Cache::open()?.get(name, (self, packages, paths), |out| {
+            let archive = Archive::open(self)?;
+            let unpacked = archive.unpack(packages)?;
+            paths.iter().try_for_each(|(path, name)| files::copy(&unpacked.join(path), &out.join(name)))
+        })
+    }
 }
 
 pub(super) struct Archive {
+    release: Release,
     state: TempDir,
 }
 
 impl Archive {
-    pub(super) fn open() -> Result<Self> {
-        let archive = Self { state: files::scratch_directory()? };
+    pub(super) fn open(release: Release) -> Result<Self> {
+        let archive = Self { release, state: files::scratch_directory()? };
         let root = archive.state.path();
         for directory in ["etc/apt/apt.conf.d", "var/lib/apt/lists/partial", "var/cache/apt"] {
             fs::create_dir_all(root.join(directory))?;
         }
-        files::write(&root.join("etc/apt/sources.list"), SOURCE)?;
+        files::write(&root.join("etc/apt/sources.list"), release.source())?;
         files::write(&root.join("status"), "")?;
         let settings = format!(
             r#"Dir "{root}";
                Dir::State::status "{root}/status";
-               APT::Architecture "amd64";
-               APT::Architectures "amd64";
+               APT::Architecture "{architecture}";
+               APT::Architectures "{architecture}";
                APT::Sandbox::User "root";
                Acquire::Languages "none";
                Acquire::Retries "3";
             "#,
-            root = root.display()
+            root = root.display(),
+            architecture = release.architecture,
         );
         files::write(&root.join("apt.conf"), settings)?;
         run_long(archive.apt("apt-get").args(["update", "--error-on=any"]))?;
@@ -78,6 +89,15 @@ impl Archive {
 
     /// Installs Debian's essential packages and `packages` into the new directory `root`.
     pub(super) fn bootstrap(&self, packages: &[&str], root: &Path) -> Result<()> {
+        self.mmdebstrap("essential", packages, root)
+    }
+
+    /// Unpacks `packages` and what they depend on into the new directory `root`, and runs none of it.
+    pub(super) fn extract(&self, packages: &[&str], root: &Path) -> Result<()> {
+        self.mmdebstrap("extract", packages, root)
+    }
+
+    fn mmdebstrap(&self, variant: &str, packages: &[&str], root: &Path) -> Result<()> {
         // dnf systems have apt but no mmdebstrap, which is one Perl script.
         let mmdebstrap = match is_on_path("mmdebstrap") {
             true => PathBuf::from("mmdebstrap"),
@@ -89,14 +109,21 @@ impl Archive {
                 .env("TMPDIR", self.state.path())
                 .args(["--mount", "--pid", "--mount-proc", "--kill-child"])
                 .arg(mmdebstrap)
-                .args(["--mode=root", "--variant=essential", "--architectures=amd64"])
+                .args([
+                    "--mode=root",
+                    "--skip=check/qemu",
+                    "--variant",
+                    variant,
+                    "--architectures",
+                    self.release.architecture,
+                ])
                 .arg("--aptopt=Acquire::Retries \"3\"")
                 .arg("--aptopt=APT::Sandbox::User \"root\"")
                 .arg("--dpkgopt=force-unsafe-io")
                 .arg(format!("--include={}", packages.join(",")))
-                .arg(SUITE)
+                .arg(self.release.suite)
                 .arg(root)
-                .arg(SOURCE),
+                .arg(self.release.source()),
         )
     }
 

@@ -3,24 +3,24 @@
 mod debian;
 mod guest;
 mod kubernetes;
+mod loaders;
+mod peers;
 mod ramdisk;
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 
+use debian::DEBIAN_13;
 pub use guest::{Guest, GuestImage};
 pub use kubernetes::kubernetes;
+pub use loaders::{ipxe, old_ipxe, old_signed_loaders, signed_loaders};
+pub use peers::Peer;
 pub use ramdisk::ramdisk;
 
 /// etcd 3.5. Debian 12's 3.4 breaks the API server's watches.
 pub fn etcd() -> Result<PathBuf> {
-    Ok(debian::files_of("etcd-server", &["usr/bin/etcd"])?.join("etcd"))
-}
-
-/// A directory with iPXE from 2025. Debian 12's is from 2019, and cannot boot a disk under UEFI.
-pub fn ipxe() -> Result<PathBuf> {
-    debian::files_of("ipxe", &["usr/lib/ipxe/snponly.efi", "usr/lib/ipxe/undionly.kpxe"])
+    Ok(DEBIAN_13.files_of("etcd", &["etcd-server"], &[("usr/bin/etcd", "etcd")])?.join("etcd"))
 }
 
 /// Makes everything that does not need muster itself, so that this can overlap its compilation.
@@ -28,5 +28,6 @@ pub fn prepare() -> Result<()> {
     Guest::Node.image()?;
     etcd()?;
     ipxe()?;
+    peers::folder()?;
     Ok(())
 }

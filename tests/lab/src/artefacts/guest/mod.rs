@@ -14,13 +14,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use tempfile::TempDir;
 
-use super::debian::{self, Archive};
+use super::debian::{Archive, DEBIAN_13};
 use crate::cache::Cache;
 use crate::process::run_long;
 use crate::{files, tethered};
 
-const RECIPE: [&str; 6] = [
-    debian::SOURCE,
+const RECIPE: [&str; 5] = [
     include_str!("mod.rs"),
     include_str!("boot.rs"),
     include_str!("disk.rs"),
@@ -86,7 +85,7 @@ impl Tree {
     fn new(guest: Guest) -> Result<Self> {
         let scratch = files::scratch_directory()?;
         let root = scratch.path().join("root");
-        let archive = Archive::open()?;
+        let archive = Archive::open(DEBIAN_13)?;
         let busybox = archive.unpack(&["busybox-static"])?.join("usr/bin/busybox");
         system::install(&archive, &root, guest)?;
         boot::install_kernel(&archive, &busybox, &root)?;

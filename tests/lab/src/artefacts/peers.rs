@@ -1,0 +1,70 @@
+//! Other people's servers and clients. They are unpacked with their libraries, since installing
+//! them would enable DHCP servers on the host.
+
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::Result;
+
+use super::debian::{Archive, DEBIAN_13};
+use crate::{CommandExt, Namespace, cache::Cache, files, tethered};
+
+const PACKAGES: [&str; 5] = ["dnsmasq-base", "kea-dhcp4-server", "isc-dhcp-server", "isc-dhcp-relay", "bind9-dnsutils"];
+const LINKER: &str = "ld-linux-x86-64.so.2";
+
+#[derive(Clone, Copy, Debug)]
+pub enum Peer {
+    Dnsmasq,
+    Kea,
+    Dhcpd,
+    Dhcrelay,
+    Dig,
+}
+
+impl Peer {
+    const ALL: [Self; 5] = [Self::Dnsmasq, Self::Kea, Self::Dhcpd, Self::Dhcrelay, Self::Dig];
+
+    /// It sees the host's files, so give it a configuration, lease file and pid file of its own.
+    pub fn command(self, namespace: &Namespace) -> Result<Command> {
+        let (folder, (_, name)) = (folder()?, self.path());
+        let mut command = namespace.command(folder.join(LINKER));
+        command.arg("--library-path").arg(&folder).arg(folder.join(name));
+        Ok(command)
+    }
+
+    fn path(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Dnsmasq => ("usr/sbin", "dnsmasq"),
+            Self::Kea => ("usr/sbin", "kea-dhcp4"),
+            Self::Dhcpd => ("usr/sbin", "dhcpd"),
+            Self::Dhcrelay => ("usr/sbin", "dhcrelay"),
+            Self::Dig => ("usr/bin", "dig"),
+        }
+    }
+}
+
+pub(super) fn folder() -> Result<PathBuf> {
+    Cache::open()?.get("peers", PACKAGES, |out| {
+        let scratch = files::scratch_directory()?;
+        let root = scratch.path().join("root");
+        Archive::open(DEBIAN_13)?.extract(&PACKAGES, &root)?;
+        let libraries = root.join("usr/lib/x86_64-linux-gnu");
+        files::copy(&libraries.join(LINKER), &out.join(LINKER))?;
+        for (folder, name) in Peer::ALL.map(Peer::path) {
+            let program = root.join(folder).join(name);
+            files::copy(&program, &out.join(name))?;
+            let mut list = tethered(libraries.join(LINKER));
+            let needed = list.arg("--library-path").arg(&libraries).arg("--list").arg(program).checked()?;
+            for line in needed.lines() {
+                if let [name, "=>", path, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
+                    && !name.starts_with('/')
+                {
+                    files::copy(Path::new(path), &out.join(name))?;
+                }
+            }
+        }
+        Ok(())
+    })
+}

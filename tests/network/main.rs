@@ -3,9 +3,14 @@
 mod clients;
 mod dhcp;
 mod dns;
+mod explain;
+mod firmware;
 mod foreign_dhcp;
 mod interfaces;
 mod loaders;
+mod neighbours;
 mod odd_tftp;
+mod proxy;
+mod secure_boot;
 mod site;
 mod tftp;

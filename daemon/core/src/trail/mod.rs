@@ -18,6 +18,7 @@ const STEPS_PER_CLIENT: usize = 48;
 const STRANGERS: usize = 512;
 /// Firmware that asks again within this is still going through its boot order.
 const RETRY_WITHIN: SignedDuration = SignedDuration::from_mins(2);
+const SAME_MOMENT: SignedDuration = SignedDuration::from_secs(5);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Entry {
@@ -75,7 +76,9 @@ impl Trails {
 impl Trail {
     fn add(&mut self, step: Step, now: Timestamp) {
         if self.starts_a_boot(&step, now) {
-            self.0.clear();
+            // Another server may answer a request before we have read it.
+            self.0
+                .retain(|it| matches!(it.step, Step::OtherBootFile { .. }) && now.duration_since(it.at) < SAME_MOMENT);
         }
         // What a running system asks for in vain says nothing about its boot.
         let is_beside_the_point = matches!(step, Step::Fetch { file: File::Unknown(_), .. }) && self.has_had_script();

@@ -2,9 +2,13 @@
 
 mod booting;
 mod captures;
+mod extras;
 mod leasing;
+mod loaders;
 mod packets;
+mod probing;
 mod properties;
+mod proxy;
 mod reservations;
 
 use std::{net::Ipv4Addr, time::Duration};
@@ -13,7 +17,7 @@ use jiff::Timestamp;
 
 use super::*;
 use crate::{
-    firmware::{Efi, Loader},
+    firmware::{Arch, Efi, Loader},
     lifecycle::Netboot,
     mac::MacAddr,
 };
@@ -148,6 +152,32 @@ impl Bench {
         assert_eq!((ack.kind(), ack.address()), (ACK, address));
         address
     }
+}
+
+const SCRIPT: &str = "http://10.0.1.1:8888/_/boot/node.ipxe";
+const HTTP_AND_BZIMAGE: [u8; 6] = [0x13, 1, 1, 0x18, 1, 1];
+const HTTP_ONLY: [u8; 3] = [0x13, 1, 1];
+
+fn declared() -> Bench {
+    let mut bench = Bench::new();
+    bench.declare(mac(1), Some(ip(11)));
+    bench
+}
+
+fn as_firmware(packet: Packet, architecture: u16) -> Packet {
+    let vendor = if matches!(architecture, 16 | 19) { "HTTPClient" } else { "PXEClient" };
+    packet.option(60, format!("{vendor}:Arch:{architecture:05}").as_bytes()).option(93, &architecture.to_be_bytes())
+}
+
+fn firmware(architecture: u16) -> Packet {
+    as_firmware(Packet::new(DISCOVER, mac(1)), architecture)
+}
+
+fn why_no_boot(bench: &mut Bench, packet: Packet) -> NoBoot {
+    let decision = bench.send(packet);
+    let offer = Seen(decision.reply.unwrap());
+    assert_eq!((offer.file(), offer.option(67), offer.next_server()), ("", None, Ipv4Addr::UNSPECIFIED));
+    decision.reason.grant().unwrap().boot.clone().unwrap_err()
 }
 
 /// Has no end marker, which a server must do without anyway, so options can be appended.

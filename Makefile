@@ -20,7 +20,8 @@ test: setup
 	$(TOGETHER) artefacts test-programs
 	MUSTER_LAB=1 $(CARGO_TEST) -- --skip full::
 
-test-full: setup
+test-full:
+	scripts/setup.sh full
 	$(TOGETHER) artefacts test-programs
 	MUSTER_LAB=1 MUSTER_LAB_FULL=1 $(CARGO_TEST)
 

@@ -1,5 +1,6 @@
 #!/bin/bash
 # Installs what the build, the lab and the ramdisk need and this machine lacks. It starts no service.
+# `full` adds what only the slow stories need.
 set -euo pipefail
 
 # dracut-core, because `dracut` would replace the host's own initramfs generator.
@@ -12,6 +13,11 @@ dnf_packages=(gcc glibc-devel make git-core ca-certificates curl ShellCheck util
     qemu-system-x86-core edk2-ovmf seabios-bin ipxe-bootimgs-x86 ipxe-roms-qemu openssh-clients
     tftp dhcp-client apt dpkg debian-keyring perl e2fsprogs xfsprogs dosfstools mtools
     dracut busybox dropbear zstd xz kmod systemd-udev cpio)
+
+if [[ ${1:-} == full ]]; then
+    apt_packages+=(qemu-system-arm qemu-efi-aarch64)
+    dnf_packages+=(qemu-system-aarch64-core edk2-aarch64)
+fi
 
 as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
 

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, time::Duration};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use muster_lab::{Daemon, Lab, NODE, wait_until};
 use serde_json::Value;
 
@@ -63,3 +63,28 @@ pub fn edit_config(lab: &Lab, edit: impl FnOnce(String) -> String) -> Result<()>
     let path = lab.directory().join("muster.toml");
     Ok(fs::write(&path, edit(fs::read_to_string(&path)?))?)
 }
+
+pub fn explain(daemon: &Daemon) -> Result<String> {
+    daemon.cli(&["explain", NODE])
+}
+
+/// Waits until `explain` gives `cause`.
+pub fn wait_for_cause(daemon: &Daemon, cause: &str) -> Result<()> {
+    wait_until(&format!("the cause {cause}"), PATIENCE, || {
+        Ok(serde_json::from_str::<Value>(&daemon.cli(&["explain", NODE, "--json"])?)?["cause"] == cause)
+    })
+}
+
+/// Waits for `ssh-ready` from a machine that is held there, and finds `steps` in its story, in order.
+pub fn reaches_ssh_ready_by(daemon: &Daemon, steps: &[&str]) -> Result<()> {
+    wait_for_state(daemon, "awaiting-install")?;
+    let story = explain(daemon)?;
+    let mut rest = story.as_str();
+    for step in steps.iter().chain(&["ssh-ready"]) {
+        rest = rest.split_once(step).with_context(|| format!("{step:?} is missing or early in:\n{story}"))?.1;
+    }
+    Ok(())
+}
+
+/// Keeps a blank machine in its installer.
+pub const HELD: &str = "protected = true";

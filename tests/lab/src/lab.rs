@@ -50,13 +50,23 @@ impl Lab {
 
     /// Starts the muster `binary`, configured for `site` and supplied with its ramdisk.
     pub fn muster(&self, binary: &Path, site: &Site) -> Result<Daemon> {
-        let (built, served) = (artefacts::ramdisk(binary)?, self.state_dir().join("ramdisk/x86_64"));
-        for name in ["vmlinuz", "initrd.img"] {
-            files::copy(&built.join(name), &served.join(name))?;
-        }
+        self.supply_ramdisk("x86_64", &artefacts::ramdisk(binary)?)?;
         let (config, socket) = (self.directory().join("muster.toml"), self.directory().join("api.sock"));
         files::write(&config, site.to_toml(&self.state_dir(), &socket)?)?;
         Daemon::serve(&self.namespace, binary, &config)
+    }
+
+    pub fn supply_ramdisk(&self, arch: &str, built: &Path) -> Result<()> {
+        let served = self.state_dir().join("ramdisk").join(arch);
+        ["vmlinuz", "initrd.img"].iter().try_for_each(|name| files::copy(&built.join(name), &served.join(name)))
+    }
+
+    /// Another computer on the lab's network, with `address` on its `eth0`.
+    pub fn neighbour(&self, address: &str) -> Result<Namespace> {
+        let namespace = Namespace::new()?;
+        self.namespace.add_veth(BRIDGE, &namespace, "eth0", "02:00:00:00:00:02")?;
+        namespace.ip(&format!("address add {address}/24 dev eth0"))?;
+        Ok(namespace)
     }
 
     pub fn control_plane(&self) -> Result<ControlPlane> {
@@ -69,7 +79,11 @@ impl Lab {
     }
 
     pub fn power_on(&self, hardware: &Hardware) -> Result<Vm> {
-        Vm::start(&self.namespace, BRIDGE, self.directory(), hardware)
+        self.power_on_at(&self.namespace, BRIDGE, hardware)
+    }
+
+    pub fn power_on_at(&self, namespace: &Namespace, bridge: &str, hardware: &Hardware) -> Result<Vm> {
+        Vm::start(namespace, bridge, self.directory(), hardware)
     }
 
     fn show_logs(&self) {

@@ -14,6 +14,9 @@ pub const NODE_IP: &str = "192.168.25.11";
 pub struct Site {
     guest: Guest,
     kubeconfig: Option<PathBuf>,
+    dhcp: &'static str,
+    cards: String,
+    loaders: Vec<PathBuf>,
     profile_lines: Vec<String>,
     machine_lines: Vec<String>,
     tables: Vec<String>,
@@ -22,13 +25,37 @@ pub struct Site {
 impl Site {
     /// [`NODE`] is to get `guest`, through the profile `node`.
     pub fn new(guest: Guest) -> Self {
-        Self { guest, kubeconfig: None, profile_lines: Vec::new(), machine_lines: Vec::new(), tables: Vec::new() }
+        Self {
+            guest,
+            kubeconfig: None,
+            dhcp: "server",
+            cards: format!("mac = {NODE_MAC:?}\nip = {NODE_IP:?}"),
+            loaders: Vec::new(),
+            profile_lines: Vec::new(),
+            machine_lines: Vec::new(),
+            tables: Vec::new(),
+        }
     }
 
     /// Makes the machine a worker of the cluster `demo`.
     pub fn joining(mut self, control_plane: &ControlPlane) -> Self {
         self.kubeconfig = Some(control_plane.kubeconfig());
         self.machine(r#"cluster = "demo""#).machine(r#"role = "worker""#)
+    }
+
+    pub fn dhcp(self, dhcp: &'static str) -> Self {
+        Self { dhcp, ..self }
+    }
+
+    /// Replaces the machine's `mac` and `ip`.
+    pub fn cards(self, lines: &str) -> Self {
+        Self { cards: lines.to_owned(), ..self }
+    }
+
+    /// Adds a folder that is searched before the recent iPXE.
+    pub fn loaders(mut self, folder: PathBuf) -> Self {
+        self.loaders.push(folder);
+        self
     }
 
     /// Adds a line to `[profile.node]`.
@@ -51,6 +78,7 @@ impl Site {
 
     pub(crate) fn to_toml(&self, state_dir: &Path, socket: &Path) -> Result<String> {
         let (ipxe, image, name) = (artefacts::ipxe()?, self.guest.image()?, self.guest.name());
+        let (dhcp, cards, loaders) = (self.dhcp, &self.cards, [&self.loaders[..], &[ipxe]].concat());
         let (disk_image, sha256) = (image.path, image.sha256);
         let cluster = self.kubeconfig.as_ref().map_or_else(String::new, |kubeconfig| {
             format!("[cluster.demo]\nkind = \"kubeadm\"\nkubeconfig = {kubeconfig:?}\n")
@@ -62,11 +90,11 @@ impl Site {
 domain = "lab.example.com"
 state_dir = {state_dir:?}
 socket = {socket:?}
-ipxe_dirs = [{ipxe:?}]
+ipxe_dirs = {loaders:?}
 
 [network.lab]
 interface = "{BRIDGE}"
-dhcp = "server"
+dhcp = "{dhcp}"
 range = "192.168.25.100-192.168.25.199"
 gateway = "{SERVER_IP}"
 
@@ -82,8 +110,7 @@ kernel_args = ["console=ttyS0"]
 
 {cluster}
 [machine.{NODE}]
-mac = "{NODE_MAC}"
-ip = "{NODE_IP}"
+{cards}
 profile = "node"
 {machine}
 

@@ -1,4 +1,4 @@
-//! Stories too slow for every change.
+//! Images of other kinds.
 
 use std::fs::File;
 
@@ -45,8 +45,10 @@ fn cloud_init_takes_name_keys_and_network_from_the_seed() -> Result<()> {
         const KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIEcyPhcOrCaj6sGullsTg6hDMQxhYmG29EqyPfmE58bs ops";
         let daemon = lab.muster(muster(), &Site::new(Guest::Cloud).profile(&format!("ssh_keys = {KEY:?}")))?;
         let disk = lab.blank_disk("SYSTEM", 4096)?;
-        let vm = lab.power_on(&Hardware::new(Firmware::Uefi, NODE_MAC, &[&disk]))?;
+        let mut vm = lab.power_on(&Hardware::new(Firmware::Uefi, NODE_MAC, &[&disk]))?;
         wait_for_state(&daemon, "installed")?;
+        // On its way, cloud-init restarts sshd.
+        vm.wait_for_serial("finished at", PATIENCE)?;
 
         let status = ssh(&daemon, "cloud-init status --wait --long || true")?;
         assert!(status.contains("status: done") && status.contains("DataSourceNoCloud"), "{status}");

@@ -1,5 +1,6 @@
 //! What the lab downloads or builds. Each function returns a cached result, making it if need be.
 
+mod arm64;
 mod debian;
 mod guest;
 mod kubernetes;
@@ -11,6 +12,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+pub use arm64::arm64_ramdisk;
 use debian::DEBIAN_13;
 pub use guest::{Guest, GuestImage};
 pub use kubernetes::kubernetes;

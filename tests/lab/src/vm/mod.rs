@@ -21,6 +21,13 @@ pub enum Firmware {
     Bios,
     /// EDK II, with its own PXE stack.
     Uefi,
+    /// The same, with HTTP boot only.
+    UefiHttp,
+    /// PXE, and only what Microsoft has signed.
+    SecureBoot,
+    /// PXE, and only what a test key has signed.
+    SecureBootWithOtherKey,
+    Arm64,
 }
 
 /// A machine that tries the network first, then its disks in this order.
@@ -28,6 +35,8 @@ pub enum Firmware {
 pub struct Hardware {
     pub firmware: Firmware,
     pub mac: String,
+    /// A card without a cable, which comes before the one that boots.
+    pub dead_mac: Option<String>,
     pub disks: Vec<Disk>,
     pub memory_mib: u32,
     pub cpus: u32,
@@ -36,7 +45,7 @@ pub struct Hardware {
 impl Hardware {
     pub fn new(firmware: Firmware, mac: &str, disks: &[&Disk]) -> Self {
         let disks = disks.iter().copied().cloned().collect();
-        Self { firmware, mac: mac.to_owned(), disks, memory_mib: 2048, cpus: 2 }
+        Self { firmware, mac: mac.to_owned(), dead_mac: None, disks, memory_mib: 2048, cpus: 2 }
     }
 }
 

@@ -10,10 +10,20 @@ use super::{Firmware, Hardware};
 use crate::{Namespace, files};
 
 /// UEFI code and variables, where Debian and Fedora keep them.
-const OVMF: [(&str, &str); 2] = [
-    ("/usr/share/OVMF/OVMF_CODE_4M.fd", "/usr/share/OVMF/OVMF_VARS_4M.fd"),
-    ("/usr/share/edk2/ovmf/OVMF_CODE.fd", "/usr/share/edk2/ovmf/OVMF_VARS.fd"),
-];
+fn uefi_files(firmware: Firmware) -> &'static [(&'static str, &'static str)] {
+    match firmware {
+        Firmware::Bios => &[],
+        Firmware::Uefi | Firmware::UefiHttp => {
+            &[("OVMF/OVMF_CODE_4M.fd", "OVMF/OVMF_VARS_4M.fd"), ("edk2/ovmf/OVMF_CODE.fd", "edk2/ovmf/OVMF_VARS.fd")]
+        }
+        Firmware::SecureBoot => &[
+            ("OVMF/OVMF_CODE_4M.ms.fd", "OVMF/OVMF_VARS_4M.ms.fd"),
+            ("edk2/ovmf/OVMF_CODE.secboot.fd", "edk2/ovmf/OVMF_VARS.secboot.fd"),
+        ],
+        Firmware::SecureBootWithOtherKey => &[("OVMF/OVMF_CODE_4M.snakeoil.fd", "OVMF/OVMF_VARS_4M.snakeoil.fd")],
+        Firmware::Arm64 => &[("AAVMF/AAVMF_CODE.fd", "AAVMF/AAVMF_VARS.fd")],
+    }
+}
 
 /// x86-64-v2, which Red Hat's kernels need, and no more: emulated AVX is slower than none.
 const EMULATED_CPU: &str = "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt";
@@ -47,12 +57,16 @@ pub fn has_kvm() -> bool {
 }
 
 pub(super) fn command(namespace: &Namespace, tap: &str, hardware: &Hardware, paths: &Paths) -> Result<Command> {
-    let mut qemu = namespace.command("qemu-system-x86_64");
-    qemu.args(["-nodefaults", "-no-user-config", "-display", "none", "-machine", "q35"]);
+    let (program, machine, accelerator, cpu) = match hardware.firmware {
+        Firmware::Arm64 => ("qemu-system-aarch64", "virt", "tcg", "cortex-a57"),
+        _ if has_kvm() => ("qemu-system-x86_64", "q35", "kvm", "host"),
+        _ => ("qemu-system-x86_64", "q35", "tcg", EMULATED_CPU),
+    };
+    let mut qemu = namespace.command(program);
+    qemu.args(["-nodefaults", "-no-user-config", "-display", "none", "-machine", machine]);
     let mut option = |name: &str, value: &str| {
         qemu.args([name, value]);
     };
-    let (accelerator, cpu) = if has_kvm() { ("kvm", "host") } else { ("tcg", EMULATED_CPU) };
     option("-accel", accelerator);
     option("-cpu", cpu);
     option("-smp", &hardware.cpus.to_string());
@@ -65,9 +79,16 @@ pub(super) fn command(namespace: &Namespace, tap: &str, hardware: &Hardware, pat
     match hardware.firmware {
         // Sends the screen, and so iPXE's messages, to the serial port.
         Firmware::Bios => option("-machine", "graphics=off"),
-        Firmware::Uefi => {
-            let code = prepare_uefi(&paths.uefi_variables)?;
-            let variables = paths.uefi_variables.display();
+        firmware => {
+            let code = prepare_uefi(firmware, &paths.uefi_variables)?;
+            let (code, variables) = (code.display(), paths.uefi_variables.display());
+            if firmware == Firmware::UefiHttp {
+                option("-fw_cfg", "name=opt/org.tianocore/IPv4PXESupport,string=n");
+            }
+            if matches!(firmware, Firmware::SecureBoot | Firmware::SecureBootWithOtherKey) {
+                option("-machine", "smm=on");
+                option("-global", "driver=cfi.pflash01,property=secure,value=on");
+            }
             option("-drive", &format!("if=pflash,format=raw,readonly=on,file={code}"));
             option("-drive", &format!("if=pflash,format=raw,file={variables}"));
             // Nothing in the lab answers it, and its timeout would delay the disk.
@@ -75,6 +96,9 @@ pub(super) fn command(namespace: &Namespace, tap: &str, hardware: &Hardware, pat
             // Without the card's iPXE ROM, the firmware's own PXE stack runs.
             card.push_str(",romfile=");
         }
+    }
+    if let Some(mac) = &hardware.dead_mac {
+        option("-device", &format!("virtio-net-pci,mac={mac},romfile="));
     }
     option("-netdev", &format!("tap,id=lab,ifname={tap},script=no,downscript=no"));
     option("-device", &card);
@@ -89,11 +113,14 @@ pub(super) fn command(namespace: &Namespace, tap: &str, hardware: &Hardware, pat
 }
 
 /// Gives the machine its own variables, which last across power cycles, and returns the code's path.
-fn prepare_uefi(variables: &Path) -> Result<&'static str> {
-    let found = OVMF.into_iter().find(|(code, _)| Path::new(code).exists());
-    let (code, template) = found.context("found no UEFI firmware; scripts/setup.sh installs it")?;
+fn prepare_uefi(firmware: Firmware, variables: &Path) -> Result<PathBuf> {
+    let share = Path::new("/usr/share");
+    let mut places = uefi_files(firmware).iter().map(|(code, template)| (share.join(code), share.join(template)));
+    let found = places.find(|(code, _)| code.exists());
+    let (code, template) =
+        found.with_context(|| format!("found no firmware for {firmware:?}; see scripts/setup.sh"))?;
     if !variables.exists() {
-        files::copy(Path::new(template), variables)?;
+        files::copy(&template, variables)?;
     }
     Ok(code)
 }

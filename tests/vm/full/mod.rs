@@ -1,0 +1,6 @@
+//! Stories too slow for every change.
+
+mod firmware;
+mod images;
+mod networks;
+mod secure_boot;

@@ -22,6 +22,23 @@ fn head_then_get_work_on_one_connection_with_title_case_lengths() -> Result<()> 
 }
 
 #[test]
+fn loaders_and_generated_files_come_whole_with_an_exact_type_and_probes_fail_at_once() -> Result<()> {
+    skip_unless_enabled!();
+    let rig = Rig::new()?;
+    for path in ["/_/ipxe/snponly.efi", "/_/ipxe/own/grub.cfg", "/_/boot/own.grub", "/_/boot.ipxe"] {
+        let [head, get] = ["HEAD", "GET"].map(|method| rig.own.request(method, path, &[], "").unwrap());
+        let length = |head: &str| head.lines().filter(|line| line.starts_with("Content-Length: ")).collect::<String>();
+        assert_eq!((head.status, get.status, length(&head.head)), (200, 200, length(&get.head)), "{path}");
+        assert!(get.head.matches("Content-Length: ").count() == 1 && !get.head.contains("Encoding"), "{}", get.head);
+        assert_eq!(get.head.contains("\r\nContent-Type: application/efi\r\n"), path.ends_with(".efi"));
+    }
+    for path in ["/autoexec.ipxe", "/_/ipxe/autoexec.ipxe", "/_/ipxe/own/revocations.efi"] {
+        assert_eq!(rig.own.get(path)?.status, 404, "{path}");
+    }
+    Ok(())
+}
+
+#[test]
 fn ranges_resume_a_download() -> Result<()> {
     skip_unless_enabled!();
     let rig = Rig::new()?;

@@ -1,10 +1,11 @@
 //! Networks where muster is not alone, or not near.
 
-use std::fs;
+use std::{fs, path::Path};
 
 use anyhow::Result;
 use muster_lab::{
-    Firmware, Guest, Hardware, Lab, NODE, NODE_MAC, Namespace, Peer, Process, SERVER_IP, Site, skip_unless_enabled,
+    CommandExt, Firmware, Guest, Hardware, Lab, NODE, NODE_MAC, Namespace, Peer, Process, SERVER_IP, Site,
+    skip_unless_enabled, tethered,
 };
 
 use crate::story::*;
@@ -74,6 +75,26 @@ fn uefi_boots_through_a_real_relay_that_adds_option_82() -> Result<()> {
         let vm = lab.power_on_at(&router, "rack0", &Hardware::new(Firmware::Uefi, NODE_MAC, &[]))?;
         reaches_ssh_ready_by(&daemon, &["leased 192.168.26.100 on rack", "fetched snponly.efi"])?;
         assert!(ssh(&daemon, "ip -4 address")?.contains("192.168.26.100/24"));
+        vm.stop()
+    })
+}
+
+/// Not every host's kernel has VLANs, so muster runs inside a guest.
+#[test]
+fn a_trunk_and_its_vlans_are_separate_networks() -> Result<()> {
+    skip_unless_enabled!(full);
+    Lab::run(|lab| {
+        let daemon = lab.muster(muster(), &Site::new(Guest::Base))?;
+        let disk = lab.blank_disk("SYSTEM", 4096)?;
+        let vm = lab.power_on(&Hardware::new(Firmware::Bios, NODE_MAC, &[&disk]))?;
+        wait_for_state(&daemon, "installed")?;
+        let busybox = tethered("which").arg("busybox").checked()?;
+        for (name, program) in [("muster", muster()), ("busybox", Path::new(busybox.trim()))] {
+            let install = format!("install -m 755 /dev/stdin /usr/bin/{name}");
+            daemon.command(&["ssh", NODE, &install]).stdin(fs::File::open(program)?).checked()?;
+        }
+        let leases = ssh(&daemon, include_str!("vlans.sh"))?;
+        assert_eq!(leases.lines().collect::<Vec<_>>(), ["far 10.0.1.100", "far.5 10.0.5.100", "far.6 none"]);
         vm.stop()
     })
 }

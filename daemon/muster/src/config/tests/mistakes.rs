@@ -87,6 +87,17 @@ fn networks() {
             ("dns = ['1.1.1.1', 'one']", "not an IPv4 address", "four numbers"),
             ("lease_time = '9s'", "too short", "at least 10s"),
             ("lease_time = 3600", "must be a duration", "unit"),
+            ("services = ['dns', 'ftp']", "unknown services", "did you mean `tftp`?"),
+            ("tftp_block_size = 511", "cannot be 511", "512 to 65464"),
+            ("dhcp_options.mtu = 100", "cannot be 100", "576 to"),
+            ("dhcp_options.ntp = 'pool.ntp.org'", "not an IPv4 address", "four numbers"),
+            ("dhcp_options.routes = { to = '10.8.0.0/16' }", "needs `to` and `via`", "write it as"),
+            ("dhcp_options.routes = { to = '10.8.0.0/16', via = '10.2.0.1' }", "outside the subnet", "10.1.0.1 and"),
+            ("dhcp_options.raw = { code = 67, text = 'a' }", "muster's own", "remove it"),
+            ("dhcp_options.raw = { code = 252, hex = '0a:1' }", "not a string of bytes", "two hexadecimal"),
+            ("dhcp_options.raw = { code = 252, hex = '0a', text = 'a' }", "and one value", "give one of"),
+            ("dhcp_options = { mtu = 9000, raw = { code = 26, hex = '2328' } }", "set twice", "remove one"),
+            (&format!("dhcp_options.raw = {{ code = 252, text = '{}' }}", "a".repeat(256)), "256 bytes", "at most 255"),
             ("probe = 'no'", "true or false", "without quotes"),
             ("interface = 'eth0:1'", "name of an interface", "ip link"),
             ("dhcp = 'sever'", "unknown dhcp", "did you mean `server`?"),
@@ -100,6 +111,20 @@ fn networks() {
             ("subnet = '10.0.0.0/16'", "overlaps the subnet of network `lab`", "of its own"),
             ("interface = 'eth2'\nrange = '10.0.0.5-10.0.0.9'", "range overlaps", "of its own"),
             ("interface = 'eth1'", "both on eth1", "own `subnet`"),
+        ],
+    );
+}
+
+#[test]
+fn loaders() {
+    assert_last_line_refused(
+        "[profile.p]\ninstaller = 'custom'\nimage = 'rescue'",
+        &[
+            ("loader = 'grub2'", "unknown loader", "did you mean `grub`?"),
+            ("disk_boot = 'nooffer'", "unknown disk_boot", "`no-offer`"),
+            ("exit_code = 256", "cannot be 256", "0 to 255"),
+            ("offer_delay = '1m'", "would not wait", "at most \"10s\""),
+            ("shim = 'tftp://h/shim'", "tftp", "https://"),
         ],
     );
 }

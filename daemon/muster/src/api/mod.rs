@@ -4,7 +4,7 @@ mod explain;
 mod networks;
 mod view;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use axum::{
     Json, Router,
@@ -16,6 +16,8 @@ use axum::{
 pub use explain::{Explanation, Moment};
 use jiff::Timestamp;
 use muster_core::{
+    digest::Sha256,
+    firmware::Loader,
     lifecycle::{Input, SshTarget},
     name::MachineName,
 };
@@ -26,6 +28,8 @@ pub use view::{InstallView, MachineView, OrderView};
 use crate::{
     app::App,
     config::Machine,
+    error::chain,
+    loaders::LoaderError,
     store::{
         StoreError,
         events::{self, Event, EventId},
@@ -49,6 +53,7 @@ pub fn routes(app: App) -> Router {
         .route("/v1/networks", get(networks::list))
         .route("/v1/events", get(list_events))
         .route("/v1/leases", get(list_leases))
+        .route("/v1/ipxe/refresh", post(refresh_loaders))
         .with_state(app)
 }
 
@@ -62,6 +67,8 @@ enum ApiError {
     Apply(#[from] ApplyError),
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error("{}", chain(.0))]
+    Loaders(#[from] LoaderError),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -74,7 +81,7 @@ impl IntoResponse for ApiError {
         let status = match self {
             Self::NoSuchMachine(_) => StatusCode::NOT_FOUND,
             Self::NoSsh(_) | Self::Apply(ApplyError::Refused(_)) => StatusCode::CONFLICT,
-            Self::Apply(_) | Self::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Apply(_) | Self::Store(_) | Self::Loaders(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         (status, Json(ErrorBody { error: self.to_string() })).into_response()
     }
@@ -151,4 +158,12 @@ async fn list_events(State(app): State<App>, Query(filter): Query<EventFilter>) 
 
 async fn list_leases(State(app): State<App>) -> Result<Json<Vec<Lease>>, ApiError> {
     Ok(Json(app.store.run(|db| leases::list(db, Timestamp::now())).await?))
+}
+
+/// The checksum of each loader that is served, by its name.
+pub type ServedLoaders = BTreeMap<String, Sha256>;
+
+async fn refresh_loaders(State(app): State<App>) -> Result<Json<ServedLoaders>, ApiError> {
+    app.loaders.refresh(&app.config.server).await?;
+    Ok(Json(Loader::all().filter_map(|loader| Some((loader.to_string(), app.loaders.get(loader)?.sha256))).collect()))
 }

@@ -1,9 +1,12 @@
 //! `[server]`, whose keys may be spread over several files.
 
+mod ipxe_build;
+
 use std::path::PathBuf;
 
 use muster_core::name::Domain;
 
+use self::ipxe_build::IpxeBuild;
 use super::{
     problem::{Checked, Problem, Report, Reported},
     syntax::Document,
@@ -11,7 +14,7 @@ use super::{
     value::Value,
 };
 
-const KEYS: &[&str] = &["domain", "state_dir", "socket", "http_port", "ipxe_dirs"];
+const KEYS: &[&str] = &["domain", "state_dir", "socket", "http_port", "ipxe_dirs", "ipxe_build"];
 const SHAPE: Shape = Shape { kind: "server", example: "[server]", keys: &[KEYS] };
 
 /// Linux's `sun_path`, less the closing zero.
@@ -25,6 +28,7 @@ pub struct Server {
     pub http_port: u16,
     /// Searched for loaders before the distribution's own folders.
     pub ipxe_dirs: Vec<PathBuf>,
+    pub ipxe_build: Option<IpxeBuild>,
 }
 
 impl Default for Server {
@@ -35,6 +39,7 @@ impl Default for Server {
             socket: "/run/muster/api.sock".into(),
             http_port: 8888,
             ipxe_dirs: Vec::new(),
+            ipxe_build: None,
         }
     }
 }
@@ -90,6 +95,7 @@ pub fn read(Keys { table, .. }: &Keys, state_dir: &Checked<PathBuf>) -> Checked<
     let socket = table.optional("socket", socket);
     let http_port = table.optional("http_port", |port| port.number(1..=u16::MAX));
     let ipxe_dirs = table.optional("ipxe_dirs", |list| list.list(Value::path));
+    let ipxe_build = table.optional("ipxe_build", ipxe_build::read);
     let default = Server::default();
     Ok(Server {
         domain: domain?,
@@ -97,6 +103,7 @@ pub fn read(Keys { table, .. }: &Keys, state_dir: &Checked<PathBuf>) -> Checked<
         socket: socket?.unwrap_or(default.socket),
         http_port: http_port?.unwrap_or(default.http_port),
         ipxe_dirs: ipxe_dirs?.unwrap_or(default.ipxe_dirs),
+        ipxe_build: ipxe_build?,
     })
 }
 

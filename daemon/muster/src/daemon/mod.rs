@@ -3,7 +3,7 @@
 mod claim;
 mod prepare;
 
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc};
 
 use anyhow::{Context, bail};
 use muster_core::lifecycle::{Input, State};
@@ -11,7 +11,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{api, app::App, config::Config, listeners, reconciler, tracker::ApplyError};
+use crate::{api, app::App, config::Config, listeners, loaders, reconciler, tracker::ApplyError};
 
 pub async fn serve(config: Config) -> anyhow::Result<()> {
     let config = Arc::new(config);
@@ -34,13 +34,20 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
-        ended = axum::serve(socket, api::routes(app)) => bail!("the API stopped: {ended:?}"),
+        ended = axum::serve(socket, api::routes(app.clone())) => bail!("the API stopped: {ended:?}"),
+        // Not a task of its own, so that a build is surely killed before the daemon exits.
+        never = build_loaders(&app) => match never {},
         ended = listeners => bail!("the listeners stopped: {ended:?}"),
         ended = reconciler => bail!("the reconciler stopped: {ended:?}"),
     }
     tracing::info!("stopping");
     let _ = std::fs::remove_file(&config.server.socket);
     Ok(())
+}
+
+async fn build_loaders(app: &App) -> Infallible {
+    loaders::build::fill_cache(&app.config.server, &app.loaders).await;
+    std::future::pending().await
 }
 
 /// What a waiting machine was told, and what is said of it, may rest on an older configuration.

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 pub use compression::Compression;
 use muster_core::{digest::Sha256, firmware::Arch};
+pub(crate) use source::Reader;
 pub use store::{ImageStore, StoredFile};
 
 use crate::config::Source;

@@ -11,7 +11,7 @@ use crate::config::Source;
 const CHUNK_BYTES: usize = 1 << 20;
 const STALL: Duration = Duration::from_mins(1);
 
-pub(super) struct Reader<'a> {
+pub(crate) struct Reader<'a> {
     from: &'a Source,
     body: Body,
 }

@@ -1,24 +1,89 @@
 //! The built-in table of where distributions keep their loaders.
 
-use std::{collections::HashMap, path::PathBuf, sync::LazyLock};
+use std::{
+    cmp::Reverse,
+    collections::HashMap,
+    fs,
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
 
-use muster_core::firmware::Loader;
+use muster_core::firmware::{Efi, Loader};
 use serde::Deserialize;
+
+const VENDOR_MARK: &str = "{vendor}";
+/// The vendor of a shim or GRUB whose path names none.
+const DEBIAN_FAMILY: &str = "Debian or Ubuntu";
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    vendors: Vec<String>,
+    loaders: HashMap<String, Location>,
+}
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Location {
     pub firmware: String,
-    pub packages: String,
-    pub paths: Vec<PathBuf>,
+    /// `None` where no distribution ships it.
+    pub packages: Option<String>,
+    #[serde(default)]
+    paths: Vec<String>,
 }
 
-static TABLE: LazyLock<HashMap<String, Location>> = LazyLock::new(|| {
+static TABLE: LazyLock<Table> = LazyLock::new(|| {
     toml::from_str(include_str!("../../../../ipxe/locations.toml")).expect("the built-in table is valid")
 });
 
 pub(super) fn of(loader: Loader) -> &'static Location {
-    &TABLE[loader.file_name()]
+    &TABLE.loaders[loader.file_name()]
+}
+
+pub(super) struct Packaged {
+    pub path: PathBuf,
+    /// Who signed it. Only for a shim or GRUB.
+    pub vendor: Option<&'static str>,
+}
+
+/// The files that packages have put under `root`, the best first.
+pub(super) fn packaged(root: &Path, loader: Loader) -> Vec<Packaged> {
+    let Loader::Efi(arch, Efi::Shim | Efi::Grub) = loader else {
+        let paths = of(loader).paths.iter().flat_map(|pattern| existing(root, pattern));
+        return paths.map(|path| Packaged { path, vendor: None }).collect();
+    };
+    let mut vendors: Vec<&str> = [DEBIAN_FAMILY].into_iter().chain(TABLE.vendors.iter().map(String::as_str)).collect();
+    // One that has both comes first, so that a stray shim does not spoil a pair.
+    vendors.sort_by_cached_key(|vendor| {
+        [Efi::Shim, Efi::Grub].into_iter().any(|part| signed_by(root, Loader::Efi(arch, part), vendor).is_empty())
+    });
+    let files_of =
+        |vendor| signed_by(root, loader, vendor).into_iter().map(move |path| Packaged { path, vendor: Some(vendor) });
+    vendors.into_iter().flat_map(files_of).collect()
+}
+
+fn signed_by(root: &Path, loader: Loader, vendor: &str) -> Vec<PathBuf> {
+    let patterns = of(loader).paths.iter().filter(|pattern| pattern.contains(VENDOR_MARK) != (vendor == DEBIAN_FAMILY));
+    patterns.flat_map(|pattern| existing(root, &pattern.replace(VENDOR_MARK, vendor))).collect()
+}
+
+/// What lies in a closed folder counts as absent: on most hosts only root may look into /boot/efi.
+fn existing(root: &Path, pattern: &str) -> Vec<PathBuf> {
+    let pattern = pattern.trim_start_matches('/');
+    let mut paths = match pattern.split_once("/*/") {
+        None => vec![root.join(pattern)],
+        Some((parent, rest)) => {
+            let mut versions: Vec<_> = fs::read_dir(root.join(parent)).into_iter().flatten().flatten().collect();
+            versions.sort_by_cached_key(|folder| Reverse(numbers_in(&folder.file_name().to_string_lossy())));
+            versions.into_iter().map(|folder| folder.path().join(rest)).collect()
+        }
+    };
+    paths.retain(|path| path.exists());
+    paths
+}
+
+fn numbers_in(version: &str) -> Vec<u64> {
+    version.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok()).collect()
 }
 
 #[cfg(test)]
@@ -26,10 +91,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_table_has_every_loader_and_no_other() {
-        assert_eq!(TABLE.len(), Loader::all().count());
-        for loader in Loader::all() {
-            assert!(of(loader).paths.iter().all(|path| path.is_absolute()));
+    fn the_table_has_every_loader_and_no_path_twice() {
+        assert_eq!(TABLE.loaders.len(), Loader::all().count());
+        let mut seen = std::collections::HashSet::new();
+        for location in Loader::all().map(of) {
+            assert_eq!(location.packages.is_none(), location.paths.is_empty());
+            assert!(location.paths.iter().all(|path| path.starts_with('/') && seen.insert(path)), "{location:?}");
         }
     }
 }

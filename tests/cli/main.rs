@@ -1,5 +1,7 @@
 //! The command line, as an unprivileged user meets it.
 
+mod ipxe;
+
 use std::{
     fs,
     process::{Command, Output},

@@ -60,3 +60,20 @@ fn port_69_stays_free_where_tftp_is_off() -> Result<()> {
     site.namespace.run(|| Ok(UdpSocket::bind("0.0.0.0:69")?))?;
     Ok(())
 }
+
+#[test]
+fn a_kernel_of_40_mib_arrives_intact_in_blocks_of_512_bytes() -> Result<()> {
+    skip_unless_enabled!();
+    let site =
+        Site::new(&format!("{LAB}[machine.node]\nmac = '52:54:00:00:00:01'\nip = '10.0.1.9'\nprofile = 'own'\n"))?;
+    // Past block 65535, and an exact multiple of the block size.
+    let kernel: Vec<u8> = (0..10_u32 << 20).flat_map(u32::to_le_bytes).collect();
+    fs::write(site.path("kernel"), &kernel)?;
+    let _daemon = site.serve()?;
+    let client = site.plug("lab0", 1)?;
+    client.namespace.ip("address add 10.0.1.9/24 dev eth0")?;
+
+    let fetched = client.output("tftp", &["-m", "binary", "10.0.1.1", "-c", "get", "/_/machines/node/boot/kernel"])?;
+    assert!(fs::read(client.path("kernel"))? == kernel, "{fetched:?}");
+    Ok(())
+}

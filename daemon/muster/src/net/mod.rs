@@ -1,6 +1,7 @@
 //! This computer's interfaces, and which of their addresses the configuration asks us to serve.
 
 mod arp;
+mod inlet;
 mod layout;
 mod links;
 pub mod neighbours;
@@ -9,6 +10,7 @@ pub mod sockets;
 mod throttle;
 
 pub use arp::Prober;
+pub use inlet::Inlet;
 pub use layout::{Absence, Endpoint, Layout, Mismatch};
 pub use links::{Link, LinkError, LinkWatcher};
 pub use packet::{Datagram, Tap};

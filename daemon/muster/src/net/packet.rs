@@ -61,34 +61,44 @@ pub struct Datagram {
     pub payload: Vec<u8>,
 }
 
+impl Datagram {
+    pub(super) fn parse(ip_packet: &[u8]) -> Option<Self> {
+        let packet = SlicedPacket::from_ip(ip_packet).ok()?;
+        let (NetSlice::Ipv4(ip), TransportSlice::Udp(udp)) = (packet.net?, packet.transport?) else { return None };
+        Some(Self {
+            from: SocketAddrV4::new(ip.header().source_addr(), udp.source_port()),
+            to: SocketAddrV4::new(ip.header().destination_addr(), udp.destination_port()),
+            payload: udp.payload().to_vec(),
+        })
+    }
+}
+
 impl Tap {
     pub fn open(endpoint: &Endpoint, port: u16) -> io::Result<Self> {
-        let step = |code: u32, skip_if_unequal, value| SockFilter::new(code as u16, 0, skip_if_unequal, value);
-        let udp_to_port = [
-            step(BPF_LD | BPF_B | BPF_ABS, 0, 9),
-            step(BPF_JMP | BPF_JEQ, 4, IPPROTO_UDP as u32),
-            step(BPF_LDX | BPF_B | BPF_MSH, 0, 0),
-            step(BPF_LD | BPF_H | BPF_IND, 0, 2),
-            step(BPF_JMP | BPF_JEQ, 1, port.into()),
-            step(BPF_RET, 0, u32::MAX),
-            step(BPF_RET, 0, 0),
-        ];
-        PacketSocket::open(endpoint, Type::DGRAM, EtherType::IPV4, &udp_to_port).map(Self)
+        PacketSocket::open(endpoint, Type::DGRAM, EtherType::IPV4, &udp_to_port(port)).map(Self)
     }
 
     pub async fn next(&self) -> Datagram {
         let mut buffer = [0; 2048];
         loop {
             let length = self.0.receive(&mut buffer).await;
-            if let Ok(packet) = SlicedPacket::from_ip(&buffer[..length])
-                && let (Some(NetSlice::Ipv4(ip)), Some(TransportSlice::Udp(udp))) = (packet.net, packet.transport)
-            {
-                return Datagram {
-                    from: SocketAddrV4::new(ip.header().source_addr(), udp.source_port()),
-                    to: SocketAddrV4::new(ip.header().destination_addr(), udp.destination_port()),
-                    payload: udp.payload().to_vec(),
-                };
+            if let Some(datagram) = Datagram::parse(&buffer[..length]) {
+                return datagram;
             }
         }
     }
+}
+
+/// A filter for packets that begin with their IPv4 header.
+pub(super) fn udp_to_port(port: u16) -> [SockFilter; 7] {
+    let step = |code: u32, skip_if_unequal, value| SockFilter::new(code as u16, 0, skip_if_unequal, value);
+    [
+        step(BPF_LD | BPF_B | BPF_ABS, 0, 9),
+        step(BPF_JMP | BPF_JEQ, 4, IPPROTO_UDP as u32),
+        step(BPF_LDX | BPF_B | BPF_MSH, 0, 0),
+        step(BPF_LD | BPF_H | BPF_IND, 0, 2),
+        step(BPF_JMP | BPF_JEQ, 1, port.into()),
+        step(BPF_RET, 0, u32::MAX),
+        step(BPF_RET, 0, 0),
+    ]
 }

@@ -1,12 +1,15 @@
 //! TFTP, for firmware that can fetch its loader in no other way, and for a GRUB without HTTP.
 //! A name is never a path of this computer's.
 
+mod junk;
+mod lookout;
+mod request;
 #[cfg(test)]
 mod tests;
 mod transfer;
 
 use std::{
-    net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket},
+    net::{Ipv4Addr, SocketAddr, UdpSocket},
     path::Path,
     sync::Arc,
     time::Duration,
@@ -22,7 +25,11 @@ use tokio::{fs::File, io::BufReader, time::timeout};
 use tokio_util::compat::TokioAsyncReadCompatExt;
 use tracing::warn;
 
-use self::transfer::{Ledger, Source, Transfer};
+use self::{
+    junk::JunkNames,
+    lookout::Lookout,
+    transfer::{Ledger, Source, Transfer},
+};
 use crate::{
     app::App,
     boot_files::{Content, Denial, Download, Name, Visit},
@@ -47,26 +54,50 @@ const OPEN_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Tftp {
     app: App,
     ledger: Arc<Ledger>,
+    junk: Arc<JunkNames>,
 }
 
 struct Door {
     tftp: Tftp,
     address: Ipv4Addr,
+    lookout: Option<Arc<Lookout>>,
 }
 
 impl Tftp {
     pub fn new(app: App) -> Self {
-        Self { app, ledger: Arc::new(Ledger::new()) }
+        Self { app, ledger: Arc::new(Ledger::new()), junk: Arc::new(JunkNames::new()) }
     }
 
     /// `socket` has one address: on a wildcard, replies could leave from another, and firmware drops those.
-    pub async fn serve(self, socket: UdpSocket, endpoint: Endpoint) {
+    pub fn serve(self, socket: UdpSocket, endpoint: Endpoint) -> impl Future<Output = ()> {
+        // Opened before the task runs, so that it sees the first request too.
+        let lookout = socket.local_addr().and_then(|own| Lookout::open(&endpoint, own.port(), &self.app.witness));
+        let lookout = lookout.map(Arc::new).inspect_err(|error| {
+            warn!(
+                "TFTP on {} will not count malformed requests, answer names that are not UTF-8, or refuse netascii: \
+                 {error}; give muster CAP_NET_RAW",
+                endpoint.address
+            );
+        });
+        async move {
+            match lookout {
+                // In one task, so that no request is opened while the lookout is halfway through it.
+                Ok(lookout) => tokio::select! {
+                    () = self.answer(socket, endpoint, Some(lookout.clone())) => {}
+                    () = lookout.watch() => {}
+                },
+                Err(_) => self.answer(socket, endpoint, None).await,
+            }
+        }
+    }
+
+    async fn answer(self, socket: UdpSocket, endpoint: Endpoint, lookout: Option<Arc<Lookout>>) {
         let fits = endpoint.mtu.saturating_sub(IP_UDP_AND_TFTP_HEADERS).clamp(STANDARD_BLOCK.into(), 65_464) as u16;
         let networks = self.app.config.networks.values();
         // A relayed network comes in by any address, and a server has one limit.
         let here = networks.filter(|network| network.name == endpoint.network || network.interface.is_none());
         let max_block = here.filter_map(|network| network.tftp_block_size).fold(fits, u16::min);
-        let mut builder = TftpServerBuilder::with_handler(Door { tftp: self, address: endpoint.address })
+        let mut builder = TftpServerBuilder::with_handler(Door { tftp: self, address: endpoint.address, lookout })
             .timeout(RETRY_AFTER)
             .max_send_retries(MAX_RETRIES)
             // A client could otherwise hold its place for most of an hour.
@@ -88,16 +119,26 @@ impl Handler for Door {
     type Writer = futures_util::io::Sink;
 
     async fn read_req_open(&mut self, client: &SocketAddr, path: &Path) -> Result<(Transfer, Option<u64>), Refusal> {
-        let Tftp { app, ledger } = &self.tftp;
-        let IpAddr::V4(peer) = client.ip() else { return Err(Refusal::PermissionDenied) };
+        let Tftp { app, ledger, junk } = &self.tftp;
+        let SocketAddr::V4(client) = *client else { return Err(Refusal::PermissionDenied) };
+        let peer = *client.ip();
         if !app.services_for(peer).tftp {
             return Err(Refusal::PermissionDenied);
+        }
+        // async-tftp would send the file unconverted, and the client would convert it back into garbage.
+        if self.lookout.as_ref().is_some_and(|lookout| lookout.wants_text(client)) {
+            return Err(Refusal::Msg("only octet (binary) mode is served".to_owned()));
         }
         let visit = Visit::new(app, peer, self.address, Channel::Tftp);
         let place = ledger
             .admit(peer, || visit.who())
             .ok_or_else(|| Refusal::Msg("too many transfers; try again".to_owned()))?;
-        let opened = timeout(OPEN_TIMEOUT, open(visit, Name::parse(&path.to_string_lossy()))).await;
+        let path = path.to_string_lossy();
+        let name = match Name::parse(&path) {
+            Name::Unknown(_) if junk::is_junk(&path) => junk.interpret(&visit, &path),
+            name => name,
+        };
+        let opened = timeout(OPEN_TIMEOUT, open(visit, name)).await;
         let (source, size, download) = opened.map_err(|_| Refusal::Msg("not ready; try again".to_owned()))??;
         Ok((Transfer::begin(place, source, size, download), Some(size)))
     }

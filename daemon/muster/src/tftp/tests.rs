@@ -1,5 +1,9 @@
 //! Firmware's habits, played against a server on loopback.
 
+use muster_core::{
+    dhcp::ClientId,
+    trail::{Outcome, Step},
+};
 use tokio::{net::UdpSocket, time::timeout};
 
 use super::{transfer::MAX_TRANSFERS_PER_CLIENT, *};
@@ -15,10 +19,15 @@ fn content(length: usize) -> Vec<u8> {
 }
 
 async fn serve(length: usize) -> SocketAddr {
+    serve_with(length, "").await.0
+}
+
+/// `more` follows the keys of the network.
+async fn serve_with(length: usize, more: &str) -> (SocketAddr, App) {
     let dir = tempfile::tempdir().unwrap();
     std::fs::write(dir.path().join(NAME), content(length)).unwrap();
     let settings = "[server]\nstate_dir = '.'\nipxe_dirs = '.'\n[network.lab]\ninterface = 'lo'\n";
-    std::fs::write(dir.path().join("muster.toml"), settings).unwrap();
+    std::fs::write(dir.path().join("muster.toml"), format!("{settings}{more}")).unwrap();
     let app = App::open(config::load(&dir.path().join("muster.toml")).unwrap().into()).await.unwrap();
     let endpoint = Endpoint {
         network: "lab".parse().unwrap(),
@@ -31,11 +40,12 @@ async fn serve(length: usize) -> SocketAddr {
     };
     let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
     let address = socket.local_addr().unwrap();
+    let server = Tftp::new(app.clone()).serve(socket, endpoint);
     tokio::spawn(async move {
-        Tftp::new(app).serve(socket, endpoint).await;
+        server.await;
         drop(dir);
     });
-    address
+    (address, app)
 }
 
 struct Client {
@@ -134,6 +144,38 @@ async fn options_match_in_any_case_are_capped_and_unknown_ones_are_ignored() {
 }
 
 #[tokio::test]
+async fn an_aborted_size_probe_is_no_download() {
+    let (server, app) = serve_with(3000, "").await;
+    let card = ClientId::Mac("52:54:00:00:00:01".parse().unwrap());
+    app.book.sighted(&card, false, Ipv4Addr::LOCALHOST);
+    let was_sent =
+        || app.witness.trail(&card).iter().any(|it| matches!(it.step, Step::Fetch { outcome: Outcome::Sent, .. }));
+    let mut probe = Client::read(server, &[NAME, "octet", "tsize", "0"]).await;
+    probe.options().await;
+    probe.send(b"\0\x05\0\0\0").await;
+    assert!(!was_sent());
+    Client::read(server, &[NAME, "octet"]).await.download(512, 1).await;
+    assert!(was_sent());
+}
+
+#[tokio::test]
+async fn a_networks_block_size_caps_what_is_granted_and_never_raises_it() {
+    let (server, _) = serve_with(1, "tftp_block_size = 1024\n").await;
+    for (asked, granted) in [("1468", "blksize 1024"), ("600", "blksize 600")] {
+        assert_eq!(Client::read(server, &[NAME, "octet", "blksize", asked]).await.options().await, granted);
+    }
+}
+
+#[tokio::test]
+async fn a_block_size_of_512_refuses_the_option_and_keeps_the_others() {
+    let (server, _) = serve_with(3000, "tftp_block_size = 512\n").await;
+    let mut client = Client::read(server, &[NAME, "octet", "blksize", "1468", "tsize", "0"]).await;
+    assert_eq!(client.options().await, "tsize 3000");
+    client.acknowledge(0).await;
+    assert_eq!(client.block(1).await, content(512));
+}
+
+#[tokio::test]
 async fn an_ack_inside_a_window_resumes_at_the_next_block() {
     let mut client = Client::read(serve(5000).await, &[NAME, "octet", "windowsize", "4"]).await;
     assert_eq!(client.options().await, "windowsize 4");
@@ -164,7 +206,9 @@ async fn leading_slashes_of_either_kind_name_the_same_file() {
 #[tokio::test]
 async fn probes_and_paths_are_not_found_and_writing_is_refused() {
     let server = serve(1).await;
-    for name in ["autoexec.ipxe", "revocations.efi", "/etc/passwd", "../snponly.efi", "index.json", ""] {
+    let probes = ["revocations.efi", "revocations_sku.efi", "revocations_sbat.efi", "shim_certificate_0.efi"];
+    for name in probes.into_iter().chain(["autoexec.ipxe", "/etc/passwd", "../snponly.efi", "index.json", "êUSB", ""])
+    {
         assert_eq!(Client::read(server, &[name, "octet"]).await.error_code().await, 1, "{name}");
     }
     assert_eq!(Client::ask(server, &request(2, &[NAME, "octet"])).await.error_code().await, 2);

@@ -17,7 +17,7 @@ use crate::{
     name::MachineName,
 };
 
-const RASPBERRY_PI_PREFIXES: [[u8; 3]; 7] = [
+pub const RASPBERRY_PI_PREFIXES: [[u8; 3]; 7] = [
     [0x28, 0xcd, 0xc1],
     [0x2c, 0xcf, 0x67],
     [0x88, 0xa2, 0x9e],

@@ -20,7 +20,7 @@ mod tests;
 mod watch;
 
 pub use asker::Asker;
-pub use boot::{Boot, BootFile, NoBoot, Wishes};
+pub use boot::{Boot, BootFile, NoBoot, RASPBERRY_PI_PREFIXES, Wishes};
 pub use client::{BadClientId, ClientId};
 pub use extras::{Extras, MOST_ROUTES, Route};
 pub use overheard::Overheard;

@@ -5,7 +5,7 @@ use std::{ffi::OsString, path::PathBuf, time::Duration};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use muster_core::name::MachineName;
 
-use super::{explain, ipxe::IpxeCommand, wait::Goal};
+use super::{dhcp_config, explain, ipxe::IpxeCommand, wait::Goal};
 
 /// A netboot appliance: from a blank machine to a Kubernetes node
 #[derive(Parser)]
@@ -30,6 +30,8 @@ pub(super) enum Command {
     Check,
     /// Print a document as a machine would get it, with placeholders; needs no daemon
     Render { name: MachineName, document: Document },
+    /// Print the lines that make another DHCP server send netboots to muster; needs no daemon
+    DhcpConfig(dhcp_config::Wanted),
     /// Show machines
     #[command(subcommand)]
     Machine(MachineCommand),

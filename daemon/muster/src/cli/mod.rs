@@ -2,6 +2,7 @@
 
 mod arguments;
 mod client;
+mod dhcp_config;
 mod events;
 mod explain;
 mod ipxe;
@@ -51,6 +52,7 @@ async fn run(config_path: &Path, command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Check => local::check(config_path)?,
         Command::Render { name, document } => local::render(config_path, &name, document)?,
+        Command::DhcpConfig(wanted) => dhcp_config::print(config_path, wanted).await?,
         Command::Image(ImageCommand::Ramdisk { kernel_version, output }) => {
             local::build_ramdisk(config_path, kernel_version, output)?;
         }

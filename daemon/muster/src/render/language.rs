@@ -19,6 +19,8 @@ pub(super) enum Language {
     Ipxe,
     Grub,
     Shell,
+    /// The configuration of dnsmasq or ISC dhcpd.
+    DhcpServer,
 }
 
 impl Language {
@@ -31,6 +33,10 @@ impl Language {
             Self::Ipxe if is_plain_to_ipxe(text) => Ok(text.to_owned()),
             // iPXE has no quoting.
             Self::Ipxe => refuse("a value holds something that iPXE would interpret"),
+            Self::DhcpServer if text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:/".contains(c)) => {
+                Ok(text.to_owned())
+            }
+            Self::DhcpServer => refuse("a value holds something that a DHCP server would interpret"),
         }
     }
 }
@@ -84,6 +90,15 @@ mod tests {
             let script = template.render(&json!({"v": value})).unwrap();
             let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
             assert_eq!(String::from_utf8(output.stdout).unwrap(), value);
+        }
+    }
+
+    #[test]
+    fn what_a_dhcp_server_would_interpret_is_refused() {
+        let template = Template { name: "t", language: Language::DhcpServer, source: "{{ v }}" };
+        assert_eq!(template.render(&json!({"v": "tftp://10.0.0.1/a-b.efi"})).unwrap(), "tftp://10.0.0.1/a-b.efi");
+        for value in ["a,b", "a\"", "a;", "#", "a\nb"] {
+            assert!(template.render(&json!({"v": value})).is_err(), "{value}");
         }
     }
 

@@ -1,5 +1,6 @@
 //! The documents that machines are given. Nothing here touches the store or the network.
 
+pub mod dhcp_config;
 mod language;
 pub mod runtime;
 mod script;

@@ -14,10 +14,12 @@ use super::{
     value::Value,
 };
 
-const KINDS: [&str; 6] = ["server", "network", "image", "profile", "cluster", "machine"];
+const KINDS: [&str; 7] = ["server", "network", "image", "profile", "cluster", "machine", "dns"];
 
 pub struct Declarations<'a> {
     pub server: server::Keys<'a>,
+    /// Each file's `[dns]`.
+    pub dns: Vec<Value<'a>>,
     /// In the order of files and lines.
     named: HashMap<&'a str, Vec<Value<'a>>>,
     /// Kinds and names in tables that are refused already, for their syntax or their kind.
@@ -29,11 +31,18 @@ pub struct Declarations<'a> {
 impl<'a> Declarations<'a> {
     pub fn gather(documents: &'a [Document<'a>], report: &'a Report) -> Self {
         let server = server::Keys::gather(documents, report);
-        let mut all = Self { server, named: HashMap::new(), lost: HashSet::new(), lacks_names: report.lacks_a_file() };
+        let mut all = Self {
+            server,
+            dns: Vec::new(),
+            named: HashMap::new(),
+            lost: HashSet::new(),
+            lacks_names: report.lacks_a_file(),
+        };
         for document in documents {
             for table in all.tables(document, report) {
                 match table.key {
                     "server" => {}
+                    "dns" => all.dns.push(table),
                     kind if KINDS.contains(&kind) => all.add(table),
                     _ => all.refuse_kind(table),
                 }
@@ -54,6 +63,10 @@ impl<'a> Declarations<'a> {
                 }
             }
         }
+    }
+
+    pub fn find(&self, kind: &str, name: &str) -> Option<Value<'a>> {
+        self.named.get(kind)?.iter().find(|value| value.key.eq_ignore_ascii_case(name)).copied()
     }
 
     /// Reads every declaration of a kind.

@@ -8,6 +8,8 @@ mod catalog;
 mod cluster;
 mod declarations;
 mod dhcp_options;
+mod dns;
+mod dns_records;
 mod encoding;
 mod file;
 mod image;
@@ -61,12 +63,14 @@ pub fn load(path: &Path) -> Result<Config, Problems> {
     let profiles = declared.catalog("profile", |name, value| profile::read(name, value, resources));
     let known = machine::Known { networks: &networks, profiles: &profiles, clusters: &clusters, resources };
     let machines = declared.catalog("machine", |name, value| machine::read(name, value, known, &mut addresses));
+    let dns = dns::read(&declared, &server);
 
     let machines = machines.into_valid();
     let machines_by_mac =
         machines.values().flat_map(|machine| machine.nics.iter().map(|nic| (nic.mac, machine.clone()))).collect();
-    report.conclude(server.map(|server| Config {
+    report.conclude(server.and_then(|server| Ok((server, dns?))).map(|(server, dns)| Config {
         server,
+        dns,
         networks: networks.into_valid(),
         images: images.into_valid(),
         clusters: clusters.into_valid(),

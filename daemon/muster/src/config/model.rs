@@ -3,13 +3,14 @@
 use std::{
     collections::{BTreeMap, HashMap},
     fmt,
-    net::Ipv4Addr,
+    net::{Ipv4Addr, SocketAddr},
     ops::RangeInclusive,
     path::PathBuf,
     sync::Arc,
     time::Duration,
 };
 
+use hickory_proto::rr::{Name, RData};
 use ipnet::Ipv4Net;
 use muster_core::{
     dhcp::{Extras, Services},
@@ -29,11 +30,38 @@ use super::Server;
 #[derive(Debug)]
 pub struct Config {
     pub server: Server,
+    pub dns: Dns,
     pub networks: BTreeMap<NetworkName, Arc<Network>>,
     pub images: BTreeMap<ImageName, Arc<Image>>,
     pub clusters: BTreeMap<ClusterName, Arc<Cluster>>,
     pub machines: BTreeMap<MachineName, Arc<Machine>>,
     pub machines_by_mac: HashMap<MacAddr, Arc<Machine>>,
+}
+
+/// Its names are all fully qualified and in lower case.
+#[derive(Debug)]
+pub struct Dns {
+    /// `None` without `server.domain`.
+    pub zone: Option<Zone>,
+    /// In seconds.
+    pub ttl: u32,
+    pub forwarders: Forwarders,
+    /// Inside the zone or not. A CNAME is alone under its name.
+    pub records: BTreeMap<Name, Vec<RData>>,
+}
+
+#[derive(Debug)]
+pub struct Zone {
+    pub domain: Name,
+    pub name_server: Name,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Forwarders {
+    None,
+    Listed(Vec<SocketAddr>),
+    /// Those of a file in the format of resolv.conf.
+    File(PathBuf),
 }
 
 #[derive(Debug)]

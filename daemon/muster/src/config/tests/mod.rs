@@ -1,3 +1,4 @@
+mod dns;
 mod files;
 mod mistakes;
 mod secrets;

@@ -1,4 +1,4 @@
-//! Keeps DHCP, TFTP and HTTP listening on the configured interfaces as those come and go.
+//! Keeps DHCP, DNS, TFTP and HTTP listening on the configured interfaces as those come and go.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -14,6 +14,7 @@ use tracing::{error, info, warn};
 use crate::{
     app::App,
     dhcp,
+    dns::{self, NameServer},
     http::BootPort,
     net::{Endpoint, Layout, LinkError, LinkWatcher, Mismatch, sockets},
     tftp::{self, Tftp},
@@ -35,6 +36,16 @@ pub enum ListenError {
     NotPermitted { port: Port },
     #[error("cannot serve {port}: {cause}")]
     Bind { port: Port, cause: io::Error },
+}
+
+impl ListenError {
+    fn of(port: Port, cause: io::Error) -> Self {
+        match cause.kind() {
+            io::ErrorKind::AddrInUse => Self::PortTaken { port },
+            io::ErrorKind::PermissionDenied => Self::NotPermitted { port },
+            _ => Self::Bind { port, cause },
+        }
+    }
 }
 
 fn way_round(protocol: Protocol) -> &'static str {
@@ -66,6 +77,7 @@ impl fmt::Display for Port {
 enum Listener {
     Dhcp(dhcp::Interface),
     ProxyPort(dhcp::Interface),
+    Dns(Endpoint),
     Tftp(Endpoint),
     Http(Endpoint),
 }
@@ -89,8 +101,8 @@ pub async fn start(app: App) -> Result<JoinHandle<()>, ListenError> {
     if app.config.networks.values().all(|network| network.interface.is_none()) {
         warn!("nothing is served: no network names an interface, and even relays need one to reach muster on");
     }
-    let (tftp, http) = (Tftp::new(app.clone()), BootPort::new(app.clone()));
-    let mut listeners = Listeners { app, tftp, http, running: HashMap::new() };
+    let (dns, tftp, http) = (NameServer::new(app.clone()), Tftp::new(app.clone()), BootPort::new(app.clone()));
+    let mut listeners = Listeners { app, dns, tftp, http, running: HashMap::new(), forgone: HashSet::new() };
     listeners.adopt(layout);
     match listeners.reconcile().await.into_iter().next() {
         Some(error) => Err(error),
@@ -100,9 +112,12 @@ pub async fn start(app: App) -> Result<JoinHandle<()>, ListenError> {
 
 struct Listeners {
     app: App,
+    dns: NameServer,
     tftp: Tftp,
     http: BootPort,
     running: HashMap<Listener, Running>,
+    /// Optional, and not to be had. Trying again would snatch the port from its owner during a restart.
+    forgone: HashSet<Listener>,
 }
 
 impl Listeners {
@@ -157,6 +172,7 @@ impl Listeners {
         };
         let interfaces = dhcp::interfaces(config, &layout);
         (with(|services| services.http).map(Listener::Http))
+            .chain(with(|services| services.dns).map(Listener::Dns))
             .chain(with(|services| services.tftp).map(Listener::Tftp))
             .chain(interfaces.iter().filter(|interface| interface.is_proxy).cloned().map(Listener::ProxyPort))
             .chain(interfaces.iter().cloned().map(Listener::Dhcp))
@@ -173,9 +189,10 @@ impl Listeners {
             let _ = (&mut task.0).await;
             info!("stopped serving {}", self.port(&listener));
         }
+        self.forgone.retain(|listener| wanted.contains(listener));
         let mut failures = Vec::new();
         for listener in wanted {
-            if self.running.contains_key(&listener) {
+            if self.running.contains_key(&listener) || self.forgone.contains(&listener) {
                 continue;
             }
             let port = self.port(&listener);
@@ -184,20 +201,29 @@ impl Listeners {
                     info!("serving {port}");
                     self.running.insert(listener, Running(tokio::spawn(server)));
                 }
-                Err(cause) => failures.push(match cause.kind() {
-                    io::ErrorKind::AddrInUse => ListenError::PortTaken { port },
-                    io::ErrorKind::PermissionDenied => ListenError::NotPermitted { port },
-                    _ => ListenError::Bind { port, cause },
-                }),
+                Err(cause) => match ListenError::of(port, cause) {
+                    error @ (ListenError::PortTaken { .. } | ListenError::NotPermitted { .. })
+                        if self.is_optional(&listener) =>
+                    {
+                        warn!("going on without DNS until the next start: {error}");
+                        self.forgone.insert(listener);
+                    }
+                    error => failures.push(error),
+                },
             }
         }
         failures
+    }
+
+    fn is_optional(&self, listener: &Listener) -> bool {
+        matches!(listener, Listener::Dns(endpoint) if self.app.config.networks[&endpoint.network].dns_is_optional)
     }
 
     fn port(&self, listener: &Listener) -> Port {
         let (protocol, endpoint, number) = match listener {
             Listener::Dhcp(interface) => (Protocol::Dhcp, interface.endpoint(), SERVER_PORT),
             Listener::ProxyPort(interface) => (Protocol::Dhcp, interface.endpoint(), PROXY_PORT),
+            Listener::Dns(endpoint) => (Protocol::Dns, endpoint, dns::PORT),
             Listener::Tftp(endpoint) => (Protocol::Tftp, endpoint, tftp::PORT),
             Listener::Http(endpoint) => (Protocol::Http, endpoint, self.app.config.server.http_port),
         };
@@ -212,6 +238,10 @@ impl Listeners {
             Listener::ProxyPort(interface) => {
                 let socket = sockets::dhcp(interface.endpoint(), port)?;
                 self.app.dhcp.clone().serve_proxy_port(socket, interface.clone()).boxed()
+            }
+            Listener::Dns(endpoint) => {
+                let (udp, tcp) = (sockets::dns(endpoint, port)?, sockets::tcp(endpoint, port)?);
+                self.dns.clone().serve(udp, tcp, endpoint.address).boxed()
             }
             Listener::Tftp(endpoint) => {
                 self.tftp.clone().serve(sockets::tftp(endpoint, port)?, endpoint.clone()).boxed()

@@ -1,0 +1,68 @@
+//! A bound on work in progress that no single asker can use up.
+
+use std::{
+    collections::HashMap,
+    net::Ipv4Addr,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+#[derive(Clone)]
+pub struct Seats {
+    most: usize,
+    most_per_asker: usize,
+    taken: Arc<Mutex<Taken>>,
+}
+
+#[derive(Default)]
+struct Taken {
+    total: usize,
+    by_asker: HashMap<Ipv4Addr, usize>,
+}
+
+/// Free again when dropped.
+pub struct Seat {
+    asker: Ipv4Addr,
+    taken: Arc<Mutex<Taken>>,
+}
+
+impl Seats {
+    pub fn new(most: usize, most_per_asker: usize) -> Self {
+        Self { most, most_per_asker, taken: Arc::default() }
+    }
+
+    pub fn take(&self, asker: Ipv4Addr) -> Option<Seat> {
+        let mut taken = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
+        let held = taken.by_asker.get(&asker).copied().unwrap_or(0);
+        if taken.total >= self.most || held >= self.most_per_asker {
+            return None;
+        }
+        taken.total += 1;
+        taken.by_asker.insert(asker, held + 1);
+        Some(Seat { asker, taken: self.taken.clone() })
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        let mut taken = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
+        taken.total -= 1;
+        if let Some(held @ 2..) = taken.by_asker.remove(&self.asker) {
+            taken.by_asker.insert(self.asker, held - 1);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_asker_leaves_room_for_others_and_seats_come_back() {
+        let seats = Seats::new(3, 2);
+        let taken = [1, 1, 1, 2, 3].map(|host| seats.take(Ipv4Addr::new(10, 0, 0, host)));
+        assert_eq!(taken.each_ref().map(Option::is_some), [true, true, false, true, false]);
+        drop(taken);
+        assert!(seats.taken.lock().unwrap().by_asker.is_empty());
+        assert!(seats.take(Ipv4Addr::new(10, 0, 0, 3)).is_some());
+    }
+}

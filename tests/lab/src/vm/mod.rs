@@ -39,13 +39,12 @@ pub struct Hardware {
     pub dead_mac: Option<String>,
     pub disks: Vec<Disk>,
     pub memory_mib: u32,
-    pub cpus: u32,
 }
 
 impl Hardware {
     pub fn new(firmware: Firmware, mac: &str, disks: &[&Disk]) -> Self {
         let disks = disks.iter().copied().cloned().collect();
-        Self { firmware, mac: mac.to_owned(), dead_mac: None, disks, memory_mib: 2048, cpus: 2 }
+        Self { firmware, mac: mac.to_owned(), dead_mac: None, disks, memory_mib: 2048 }
     }
 }
 

@@ -69,7 +69,8 @@ pub(super) fn command(namespace: &Namespace, tap: &str, hardware: &Hardware, pat
     };
     option("-accel", accelerator);
     option("-cpu", cpu);
-    option("-smp", &hardware.cpus.to_string());
+    // An emulated CPU can run stale code while another patches the kernel, which then panics on an int3.
+    option("-smp", if accelerator == "kvm" { "2" } else { "1" });
     option("-m", &hardware.memory_mib.to_string());
     option("-device", "virtio-rng-pci");
     option("-serial", &format!("file:{}", paths.serial_log.display()));

@@ -42,7 +42,7 @@ pub(super) async fn print(config_path: &Path, wanted: Wanted) -> anyhow::Result<
         Some(address) => address,
         None => own_address(&config, network).await?,
     };
-    let found = loaders::survey(&config.server).into_iter().filter(|entry| entry.sha256.is_some());
+    let found = loaders::survey(&config.server)?.into_iter().filter(|entry| entry.sha256.is_some());
     let present = found.filter_map(|entry| Loader::from_file_name(entry.name)).collect();
     let rules = Rules::new(&config, network, address, &present);
     for gap in &rules.gaps {

@@ -92,6 +92,9 @@ state_dir = {state_dir:?}
 socket = {socket:?}
 ipxe_dirs = {loaders:?}
 
+[dns]
+forwarders = []
+
 [network.lab]
 interface = "{BRIDGE}"
 dhcp = "{dhcp}"

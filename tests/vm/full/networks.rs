@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use anyhow::Result;
 use muster_lab::{
-    CommandExt, Firmware, Guest, Hardware, Lab, NODE, NODE_MAC, Namespace, Peer, Process, SERVER_IP, Site,
+    CommandExt, Firmware, Guest, Hardware, Lab, NODE, NODE_MAC, Namespace, Peer, Process, SERVER_IP, Site, artefacts,
     skip_unless_enabled, tethered,
 };
 
@@ -53,6 +53,43 @@ fn bios_boots_through_the_proxy() -> Result<()> {
         let daemon = lab.muster(muster(), &unreserved().dhcp("proxy").profile(HELD))?;
         let vm = lab.power_on(&Hardware::new(Firmware::Bios, NODE_MAC, &[]))?;
         reaches_ssh_ready_by(&daemon, &["answered as a proxy; iPXE is sent to its script"])?;
+        vm.stop()
+    })
+}
+
+/// iPXE runs its initrd as it would an embedded script.
+#[test]
+fn the_script_for_embedding_asks_until_a_late_proxy_names_a_file() -> Result<()> {
+    skip_unless_enabled!(full);
+    Lab::run(|lab| {
+        let _other_server = udhcpd(lab)?;
+        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../ipxe/embedded.ipxe");
+        let direct_boot = Some([artefacts::ipxe()?.join("ipxe.lkrn"), script]);
+        let dead_mac = Some("52:54:00:de:ad:01".to_owned());
+        let mut vm =
+            lab.power_on(&Hardware { direct_boot, dead_mac, ..Hardware::new(Firmware::Bios, NODE_MAC, &[]) })?;
+        vm.wait_for_serial("no boot file yet", PATIENCE)?;
+        let daemon = lab.muster(muster(), &unreserved().dhcp("proxy").profile(HELD))?;
+        reaches_ssh_ready_by(&daemon, &["iPXE is sent to its script"])?;
+        vm.stop()
+    })
+}
+
+#[test]
+fn uefi_installs_behind_a_dnsmasq_that_has_musters_lines() -> Result<()> {
+    skip_unless_enabled!(full);
+    Lab::run(|lab| {
+        let daemon = lab.muster(muster(), &unreserved().dhcp("off"))?;
+        let (host, config) = (lab.neighbour(NEIGHBOUR)?, lab.directory().join("dnsmasq.conf"));
+        let own = "port=0\nno-ping\nleasefile-ro\ndhcp-range=192.168.25.50,192.168.25.59\n";
+        fs::write(&config, format!("{own}{}", daemon.cli(&["dhcp-config", "dnsmasq"])?))?;
+        let mut dnsmasq = Peer::Dnsmasq.command(&host)?;
+        let _server =
+            Process::spawn_logged(dnsmasq.args(["-d", "-C"]).arg(config), &lab.directory().join("dnsmasq.log"))?;
+        let disk = lab.blank_disk("SYSTEM", 4096)?;
+        let vm = lab.power_on(&Hardware::new(Firmware::Uefi, NODE_MAC, &[&disk]))?;
+        reaches_ssh_ready_by(&daemon, &["fetched snponly.efi", "fetched its script"])?;
+        wait_for_state(&daemon, "installed")?;
         vm.stop()
     })
 }

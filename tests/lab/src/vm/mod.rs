@@ -37,6 +37,8 @@ pub struct Hardware {
     pub mac: String,
     /// A card without a cable, which comes before the one that boots.
     pub dead_mac: Option<String>,
+    /// A kernel and its initrd, which start in place of the network card.
+    pub direct_boot: Option<[PathBuf; 2]>,
     pub disks: Vec<Disk>,
     pub memory_mib: u32,
 }
@@ -44,7 +46,7 @@ pub struct Hardware {
 impl Hardware {
     pub fn new(firmware: Firmware, mac: &str, disks: &[&Disk]) -> Self {
         let disks = disks.iter().copied().cloned().collect();
-        Self { firmware, mac: mac.to_owned(), dead_mac: None, disks, memory_mib: 2048 }
+        Self { firmware, mac: mac.to_owned(), dead_mac: None, direct_boot: None, disks, memory_mib: 2048 }
     }
 }
 

@@ -98,6 +98,10 @@ pub(super) fn command(namespace: &Namespace, tap: &str, hardware: &Hardware, pat
             card.push_str(",romfile=");
         }
     }
+    if let Some([kernel, initrd]) = &hardware.direct_boot {
+        option("-kernel", &kernel.to_string_lossy());
+        option("-initrd", &initrd.to_string_lossy());
+    }
     if let Some(mac) = &hardware.dead_mac {
         option("-device", &format!("virtio-net-pci,mac={mac},romfile="));
     }

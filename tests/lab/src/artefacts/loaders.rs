@@ -18,7 +18,7 @@ pub fn ipxe() -> Result<PathBuf> {
     let paths = [
         ("usr/lib/ipxe/snponly.efi", "snponly.efi"),
         ("usr/lib/ipxe/undionly.kpxe", "undionly.kpxe"),
-        ("boot/ipxe.lkrn", "ipxe.lkrn"),
+        ("usr/lib/ipxe/ipxe.lkrn", "ipxe.lkrn"),
         ("usr/lib/ipxe/ipxe-arm64.efi", "ipxe-arm64.efi"),
     ];
     DEBIAN_13.files_of("ipxe", &["ipxe"], &paths)

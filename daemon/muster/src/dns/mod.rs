@@ -10,7 +10,6 @@ mod exchange;
 mod forwarder;
 mod listen;
 mod resolvers;
-mod seats;
 mod wire;
 
 use std::{net::Ipv4Addr, sync::Arc};
@@ -20,10 +19,14 @@ use hickory_proto::{
     rr::{DNSClass, RecordType},
 };
 
-use crate::{app::App, config::Forwarders, witness::Protocol};
+use crate::{
+    app::App,
+    config::Forwarders,
+    net::{Seat, Seats},
+    witness::Protocol,
+};
 use directory::Directory;
 use forwarder::{Forwarder, Question};
-use seats::{Seat, Seats};
 use wire::{Request, Transport, Unfit};
 
 pub const PORT: u16 = 53;

@@ -1,9 +1,8 @@
 //! Accepting connections, within bounds.
 
 use std::{
-    collections::HashMap,
     net::{Ipv4Addr, SocketAddr, SocketAddrV4},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::Duration,
 };
 
@@ -28,6 +27,7 @@ use tokio::{
 use crate::{
     app::App,
     boot_files::Visit,
+    net::Seats,
     witness::{Protocol, Witness},
 };
 
@@ -59,7 +59,7 @@ pub struct BootPort {
     app: App,
     routes: Router,
     room: Arc<Semaphore>,
-    peers: Peers,
+    peers: Seats,
 }
 
 impl BootPort {
@@ -68,7 +68,7 @@ impl BootPort {
             routes: super::routes(app.clone()),
             app,
             room: Arc::new(Semaphore::new(CONNECTIONS)),
-            peers: Peers::default(),
+            peers: Seats::new(CONNECTIONS, CONNECTIONS_PER_PEER),
         }
     }
 
@@ -90,7 +90,7 @@ impl BootPort {
             if !self.app.services_for(*peer.ip()).http {
                 continue;
             }
-            let Some(seat) = self.peers.admit(*peer.ip()) else { continue };
+            let Some(seat) = self.peers.take(*peer.ip()) else { continue };
             let (routes, witness) = (self.routes.clone(), self.app.witness.clone());
             tokio::spawn(async move {
                 converse(stream, Ends { peer: *peer.ip(), server }, routes, witness).await;
@@ -139,49 +139,4 @@ fn without_doubled_slashes(uri: &Uri) -> Option<Uri> {
     }
     let segments: Vec<&str> = uri.path().split('/').filter(|segment| !segment.is_empty()).collect();
     format!("/{}?{}", segments.join("/"), uri.query().unwrap_or_default()).parse().ok()
-}
-
-/// How many connections each address holds, so that one cannot take them all.
-#[derive(Clone, Default)]
-struct Peers(Arc<Mutex<HashMap<Ipv4Addr, usize>>>);
-
-struct Seat(Peers, Ipv4Addr);
-
-impl Peers {
-    fn counts(&self) -> MutexGuard<'_, HashMap<Ipv4Addr, usize>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn admit(&self, peer: Ipv4Addr) -> Option<Seat> {
-        let mut counts = self.counts();
-        let count = counts.entry(peer).or_default();
-        (*count < CONNECTIONS_PER_PEER).then(|| {
-            *count += 1;
-            Seat(self.clone(), peer)
-        })
-    }
-}
-
-impl Drop for Seat {
-    fn drop(&mut self) {
-        let mut counts = self.0.counts();
-        if let Some(others @ 1..) = counts.remove(&self.1).map(|count| count - 1) {
-            counts.insert(self.1, others);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn one_peer_is_capped_and_forgotten_once_it_leaves() {
-        let (peers, greedy) = (Peers::default(), Ipv4Addr::new(10, 0, 0, 1));
-        let seats: Vec<Seat> = (0..CONNECTIONS_PER_PEER + 5).filter_map(|_| peers.admit(greedy)).collect();
-        assert_eq!(seats.len(), CONNECTIONS_PER_PEER);
-        assert!(peers.admit(Ipv4Addr::new(10, 0, 0, 2)).is_some());
-        drop(seats);
-        assert!(peers.counts().is_empty());
-    }
 }

@@ -6,6 +6,7 @@ mod layout;
 mod links;
 pub mod neighbours;
 mod packet;
+mod seats;
 pub mod sockets;
 mod throttle;
 
@@ -14,4 +15,5 @@ pub use inlet::Inlet;
 pub use layout::{Absence, Endpoint, Layout, Mismatch};
 pub use links::{Link, LinkError, LinkWatcher};
 pub use packet::{Datagram, Tap};
+pub use seats::{Seat, Seats};
 pub use throttle::Throttle;

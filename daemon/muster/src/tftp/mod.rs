@@ -28,12 +28,12 @@ use tracing::warn;
 use self::{
     junk::JunkNames,
     lookout::Lookout,
-    transfer::{Ledger, Source, Transfer},
+    transfer::{Source, Transfer},
 };
 use crate::{
     app::App,
     boot_files::{Content, Denial, Download, Name, Visit},
-    net::Endpoint,
+    net::{Endpoint, Seats, Throttle},
 };
 
 pub const PORT: u16 = 69;
@@ -42,6 +42,9 @@ pub const PORT: u16 = 69;
 /// the size. Few and quick retries are what frees such a transfer.
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 const MAX_RETRIES: u32 = 10;
+/// Each takes a descriptor or two, of which a process usually has 1,024.
+const MAX_TRANSFERS: usize = 512;
+const MAX_TRANSFERS_PER_CLIENT: usize = 256;
 const MAX_WINDOW: u16 = 8;
 const IP_UDP_AND_TFTP_HEADERS: u32 = 32;
 const STANDARD_BLOCK: u16 = 512;
@@ -53,7 +56,8 @@ const OPEN_TIMEOUT: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 pub struct Tftp {
     app: App,
-    ledger: Arc<Ledger>,
+    transfers: Seats,
+    refusals: Arc<Throttle>,
     junk: Arc<JunkNames>,
 }
 
@@ -65,7 +69,12 @@ struct Door {
 
 impl Tftp {
     pub fn new(app: App) -> Self {
-        Self { app, ledger: Arc::new(Ledger::new()), junk: Arc::new(JunkNames::new()) }
+        Self {
+            app,
+            transfers: Seats::new(MAX_TRANSFERS, MAX_TRANSFERS_PER_CLIENT),
+            refusals: Arc::new(Throttle::new(1, 1)),
+            junk: Arc::new(JunkNames::new()),
+        }
     }
 
     /// `socket` has one address: on a wildcard, replies could leave from another, and firmware drops those.
@@ -119,7 +128,7 @@ impl Handler for Door {
     type Writer = futures_util::io::Sink;
 
     async fn read_req_open(&mut self, client: &SocketAddr, path: &Path) -> Result<(Transfer, Option<u64>), Refusal> {
-        let Tftp { app, ledger, junk } = &self.tftp;
+        let Tftp { app, transfers, refusals, junk } = &self.tftp;
         let SocketAddr::V4(client) = *client else { return Err(Refusal::PermissionDenied) };
         let peer = *client.ip();
         if !app.services_for(peer).tftp {
@@ -130,9 +139,12 @@ impl Handler for Door {
             return Err(Refusal::Msg("only octet (binary) mode is served".to_owned()));
         }
         let visit = Visit::new(app, peer, self.address, Channel::Tftp);
-        let place = ledger
-            .admit(peer, || visit.who())
-            .ok_or_else(|| Refusal::Msg("too many transfers; try again".to_owned()))?;
+        let Some(seat) = transfers.take(peer) else {
+            if refusals.admits(()) {
+                warn!("{}: refused by TFTP, which has too many transfers", visit.who());
+            }
+            return Err(Refusal::Msg("too many transfers; try again".to_owned()));
+        };
         let path = path.to_string_lossy();
         let name = match Name::parse(&path) {
             Name::Unknown(_) if junk::is_junk(&path) => junk.interpret(&visit, &path),
@@ -140,7 +152,7 @@ impl Handler for Door {
         };
         let opened = timeout(OPEN_TIMEOUT, open(visit, name)).await;
         let (source, size, download) = opened.map_err(|_| Refusal::Msg("not ready; try again".to_owned()))??;
-        Ok((Transfer::begin(place, source, size, download), Some(size)))
+        Ok((Transfer::begin(seat, source, size, download), Some(size)))
     }
 
     async fn write_req_open(&mut self, _: &SocketAddr, _: &Path, _: Option<u64>) -> Result<Self::Writer, Refusal> {

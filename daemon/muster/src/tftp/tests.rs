@@ -6,7 +6,7 @@ use muster_core::{
 };
 use tokio::{net::UdpSocket, time::timeout};
 
-use super::{transfer::MAX_TRANSFERS_PER_CLIENT, *};
+use super::*;
 use crate::config;
 
 const NAME: &str = "snponly.efi";
@@ -236,16 +236,4 @@ async fn malformed_packets_do_not_stop_the_server() {
         Client::ask(server, junk).await;
     }
     assert_eq!(Client::read(server, &[NAME, "octet"]).await.download(512, 1).await, content(1));
-}
-
-#[test]
-fn transfers_are_capped_for_each_client_and_in_all_until_one_ends() {
-    let ledger = Arc::new(Ledger::new());
-    let begin = |last| ledger.admit(Ipv4Addr::new(10, 0, 0, last), String::new);
-    let mut running: Vec<_> = std::iter::from_fn(|| begin(1)).collect();
-    assert_eq!(running.len(), MAX_TRANSFERS_PER_CLIENT);
-    running.extend(std::iter::from_fn(|| begin(2)));
-    assert!(begin(3).is_none());
-    running.swap_remove(0);
-    assert!(begin(1).is_some());
 }

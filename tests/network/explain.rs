@@ -60,8 +60,9 @@ fn a_boot_that_stops_after_any_step_is_told_apart_until_it_reports() -> Result<(
     node.socket.send_to(b"\0\x01snponly.efi\0octet\0", (MUSTER, 69))?;
     assert_has(&explained(&daemon, "node", "transfer-broken")?, &["firewall"]);
     node.fetch(&loader)?;
+    assert_has(&explained(&daemon, "node", "loader-not-started")?, &["Secure Boot"]);
     assert!(node.fetch("autoexec.ipxe").is_err());
-    assert_has(&explained(&daemon, "node", "loader-not-started")?, &["Secure Boot", "which it can do without"]);
+    assert_has(&explained(&daemon, "node", "loader-stalled")?, &["snponly.efi started", "edge port"]);
 
     node.start_ipxe();
     let url = node.lease_from(MUSTER)?.file();
@@ -82,6 +83,11 @@ fn a_boot_that_stops_after_any_step_is_told_apart_until_it_reports() -> Result<(
     let story = explained(&daemon, "node", "reported")?;
     assert_has(&story, &["DHCP    x86_64 UEFI firmware: leased", "TFTP    fetched snponly.efi", "event   ssh-ready"]);
     assert!(!story.contains(status.rsplit('=').next().unwrap_or_default()), "the token is in\n{story}");
+
+    let stranger = Firmware::plug(&site, 2, 7)?;
+    stranger.lease_from(MUSTER)?;
+    assert!(stranger.fetch(&url).is_err());
+    assert_eq!(explained(&daemon, "node", "reported")?, story);
     Ok(())
 }
 
@@ -95,5 +101,45 @@ fn a_kernel_that_muster_cannot_read_is_named() -> Result<()> {
     node.lease_from(MUSTER)?;
     assert!(node.fetch("http://10.0.1.1:8888/_/machines/node/boot/kernel").is_err());
     assert_has(&explained(&daemon, "node", "file-refused")?, &["was refused its kernel", "cannot read"]);
+    Ok(())
+}
+
+#[test]
+fn neither_a_restart_nor_a_netboot_after_a_failure_hides_the_status() -> Result<()> {
+    skip_unless_enabled!();
+    let site = Site::new(&format!("{LAB}{NODE}"))?;
+    let mut daemon = site.serve()?;
+    let node = Firmware::plug(&site, 1, 7)?;
+    node.lease_from(MUSTER)?;
+    let script = node.fetch("_/boot/node.ipxe")?;
+    daemon.kill()?;
+    daemon.start()?;
+    assert_has(&explained(&daemon, "node", "steps-lost")?, &["booting its installer", "waiting for the event"]);
+
+    let status = script.split(' ').find_map(|word| word.strip_prefix("muster.status=")).unwrap_or_default();
+    for event in [r#"{"stage":"install-start"}"#, r#"{"stage":"failed","detail":"disk on fire"}"#] {
+        node.client.output("curl", &["-d", event, status])?;
+    }
+    node.fetch("_/boot/node.ipxe")?;
+    assert_has(
+        &explained(&daemon, "node", "sent-to-disk")?,
+        &["disk on fire", "then run `muster install node --wipe`"],
+    );
+    Ok(())
+}
+
+#[test]
+fn a_new_reservation_gives_nothing_to_the_stranger_that_still_leases_it() -> Result<()> {
+    skip_unless_enabled!();
+    let site = Site::new(LAB)?;
+    let mut daemon = site.serve()?;
+    let stranger = Firmware::plug(&site, 2, 7)?;
+    let address = stranger.lease_from(MUSTER)?.address();
+    daemon.kill()?;
+    site.configure(&format!("{LAB}{NODE}ip = '{address}'"))?;
+    daemon.start()?;
+    assert!(stranger.fetch("http://10.0.1.1:8888/_/boot/node.ipxe").is_err());
+    assert_has(&explained(&daemon, "52:54:00:00:00:02", "file-refused")?, &["is not the address of the machine"]);
+    assert_eq!(daemon.state("node")?, "pending");
     Ok(())
 }

@@ -56,7 +56,7 @@ fn the_first_to_fetch_the_script_is_pinned_across_a_restart_until_a_new_order() 
     daemon.kill()?;
     daemon.start()?;
     assert!(second.fetch(SCRIPT).is_err());
-    assert_has(&explained(&daemon, "node", "file-refused")?, &["10.0.1.9 is not its address", "muster install"]);
+    assert_has(&explained(&daemon, "52:54:00:00:00:09", "file-refused")?, &["10.0.1.9 is not the", "muster install"]);
     first.fetch(SCRIPT)?;
     daemon.cli(&["install", "node"])?;
     second.fetch(SCRIPT)?;
@@ -75,4 +75,20 @@ fn a_machine_with_an_address_of_its_own_pins_no_other() -> Result<()> {
         assert_eq!(card.fetch(SCRIPT).is_ok(), is_served);
     }
     Ok(())
+}
+
+#[test]
+fn nobody_is_pinned_for_a_machine_that_was_overheard_or_is_on_another_network() -> Result<()> {
+    skip_unless_enabled!();
+    let far = "[network.rack]\nsubnet = '10.0.2.0/24'\n\
+               [machine.far]\nnics = { mac = '52:54:00:00:00:02', network = 'rack' }\nprofile = 'own'";
+    let site = Site::new(&format!("{PROXY}{NODE}{far}"))?;
+    let (daemon, _other) = (site.serve()?, other_server(&site, &[])?);
+    let [node, stranger] = [Firmware::plug(&site, 1, 7)?, Firmware::plug(&site, 9, 7)?];
+    node.lease_from(OTHER_SERVER)?;
+    wait_for_log(&daemon, "node: took 10.0.1.50")?;
+    stranger.lease_from(OTHER_SERVER)?;
+    assert!(stranger.fetch(SCRIPT).is_err() && stranger.fetch(&SCRIPT.replace("node", "far")).is_err());
+    assert_has(&daemon.cli(&["networks"])?, &["network rack is relayed and has no `gateway`"]);
+    node.fetch(SCRIPT).map(drop)
 }

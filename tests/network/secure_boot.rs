@@ -31,7 +31,12 @@ fn each_machine_gets_its_own_second_stage_beside_its_shim_and_at_the_root() -> R
         assert_eq!(card.fetch(&card.lease_from(MUSTER)?.file())?, shim);
         assert_has(&explained(&daemon, name, "shim-not-started")?, &["and nothing after", "signature"]);
         let beside = format!("{name}/grubx64.efi");
-        for path in [&beside, "grubx64.efi", &format!("http://10.0.1.1:8888/_/ipxe/{beside}")] {
+        for path in [
+            &beside,
+            "grubx64.efi",
+            &format!("http://10.0.1.1:8888/_/ipxe/{beside}"),
+            "http://10.0.1.1:8888/grubx64.efi",
+        ] {
             assert_eq!(card.fetch(path)?, grub);
         }
         assert!(card.fetch("grub/grub.cfg")?.contains("${net_default_mac}"));
@@ -65,7 +70,7 @@ fn ipxes_shim_gets_the_signed_build_as_ipxe_efi_and_the_script_names_the_distrib
     stranger.lease_from(MUSTER)?;
     assert_eq!(stranger.fetch("ipxe.efi")?, files[2]);
 
-    let shim = "http://10.0.1.1:8888/_/ipxe/node/shimx64.efi";
+    let shim = "http://10.0.1.1:8888/_/machines/node/boot/shim";
     assert_has(&node.fetch("http://10.0.1.1:8888/_/boot/node.ipxe")?, &[&format!("\nshim {shim} ||\nboot")]);
     assert_eq!(node.fetch(shim)?, files[3]);
     Ok(())
@@ -80,5 +85,19 @@ fn the_way_to_the_disk_and_the_exit_code_are_the_machines_own() -> Result<()> {
     node.lease_from(MUSTER)?;
     assert!(node.fetch("_/boot/node.ipxe")?.ends_with("the disk of node\nexit 0\n"));
     assert!(node.fetch("_/boot/node.grub")?.ends_with("the disk of 'node'\nexit '0'\n"));
+    Ok(())
+}
+
+#[test]
+fn behind_another_dhcp_server_the_shim_that_was_fetched_decides_the_second_stage() -> Result<()> {
+    skip_unless_enabled!();
+    let files = ["loaders/ipxe-shimaa64.efi", "loaders/ipxe-signed-arm64.efi", "loaders/ipxe-signed.efi"];
+    let site = site_with(NODE, &files)?;
+    site.configure(&format!("{}{NODE}", LAB.replace("\"server\"", "\"off\"")))?;
+    let _daemon = site.serve()?;
+    let node = Firmware::plug(&site, 1, 11)?;
+    node.client.namespace.ip("address add 10.0.1.9/24 dev eth0")?;
+    node.fetch("node/ipxe-shimaa64.efi")?;
+    assert_eq!([node.fetch("node/ipxe.efi")?, node.fetch("ipxe.efi")?], [files[1]; 2]);
     Ok(())
 }

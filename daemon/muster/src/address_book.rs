@@ -25,6 +25,15 @@ pub struct Occupant {
     /// What the lease calls it, if DNS allows that. An undeclared client chooses this itself.
     pub hostname: Option<MachineName>,
     pub until: Timestamp,
+    basis: Basis,
+}
+
+/// How we know of it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Basis {
+    Lease,
+    Overheard,
+    Pin,
 }
 
 #[derive(Clone)]
@@ -59,12 +68,10 @@ impl AddressBook {
     /// Another server's lease. Its end is not known, so it stands until either side is seen with another.
     pub fn sighted(&self, client: &ClientId, is_declared: bool, address: Ipv4Addr) {
         let mut book = self.write();
-        book.vacate(address);
         if is_declared {
-            let earlier = book.addresses(&book.by_client, client, Timestamp::MAX);
-            earlier.into_iter().for_each(|address| book.vacate(address));
-            book.occupy(address, Occupant { client: client.clone(), hostname: None, until: Timestamp::MAX });
+            book.move_card(client, address, Basis::Overheard);
         } else {
+            book.vacate(address);
             if book.sighted_strangers.len() >= SIGHTED_STRANGERS {
                 book.sighted_strangers.clear();
             }
@@ -72,12 +79,26 @@ impl AddressBook {
         }
     }
 
+    /// Takes the word of whoever fetched the card's script.
+    pub fn pin(&self, card: MacAddr, address: Ipv4Addr) {
+        self.write().move_card(&ClientId::Mac(card), address, Basis::Pin);
+    }
+
+    /// Whether the machine has an address by more than a pin.
+    pub fn is_placed(&self, machine: &Machine) -> bool {
+        let is_pin = |address: &Ipv4Addr| self.occupant(*address).is_some_and(|it| it.basis == Basis::Pin);
+        !self.addresses_of(machine).iter().all(is_pin)
+    }
+
     pub fn occupant(&self, address: Ipv4Addr) -> Option<Occupant> {
         self.read().occupants.get(&address).filter(|occupant| occupant.until >= Timestamp::now()).cloned()
     }
 
+    /// A new reservation counts only once the address's last lease has ended.
     pub fn reserved_for(&self, address: Ipv4Addr) -> Option<MacAddr> {
-        self.read().reserved.get(&address).copied()
+        let holder = self.occupant(address).filter(|occupant| occupant.basis == Basis::Lease);
+        let card = self.read().reserved.get(&address).copied();
+        card.filter(|card| holder.is_none_or(|holder| holder.client.mac() == Some(*card)))
     }
 
     pub fn client_at(&self, address: Ipv4Addr) -> Option<ClientId> {
@@ -88,8 +109,9 @@ impl AddressBook {
 
     /// Reserved addresses first, then the others in the order of the cards.
     pub fn addresses_of(&self, machine: &Machine) -> Vec<Ipv4Addr> {
+        let reserved = machine.nics.iter().filter_map(|nic| nic.ip);
+        let mut addresses: Vec<_> = reserved.filter(|address| self.reserved_for(*address).is_some()).collect();
         let (book, now) = (self.read(), Timestamp::now());
-        let mut addresses: Vec<_> = machine.nics.iter().filter_map(|nic| nic.ip).collect();
         for nic in &machine.nics {
             let held = book.addresses(&book.by_client, &ClientId::Mac(nic.mac), now);
             let new: Vec<_> = held.into_iter().filter(|address| !addresses.contains(address)).collect();
@@ -117,7 +139,17 @@ impl Book {
     fn lease(&mut self, lease: &Lease) {
         let hostname = lease.hostname.as_ref().and_then(|name| name.split('.').next()?.parse().ok());
         self.vacate(lease.address);
-        self.occupy(lease.address, Occupant { client: lease.client.clone(), hostname, until: lease.expires });
+        self.occupy(
+            lease.address,
+            Occupant { client: lease.client.clone(), hostname, until: lease.expires, basis: Basis::Lease },
+        );
+    }
+
+    fn move_card(&mut self, client: &ClientId, address: Ipv4Addr, basis: Basis) {
+        for old in self.addresses(&self.by_client, client, Timestamp::MAX).into_iter().chain([address]) {
+            self.vacate(old);
+        }
+        self.occupy(address, Occupant { client: client.clone(), hostname: None, until: Timestamp::MAX, basis });
     }
 
     fn occupy(&mut self, address: Ipv4Addr, occupant: Occupant) {

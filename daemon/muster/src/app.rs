@@ -84,7 +84,7 @@ impl App {
                 && book.addresses_of(machine).is_empty()
                 && book.client_at(pinned).is_none()
             {
-                book.sighted(&ClientId::Mac(nic.mac), true, pinned);
+                book.pin(nic.mac, pinned);
             }
         }
         let surroundings = Surroundings {
@@ -123,8 +123,11 @@ impl App {
     }
 
     pub fn client_at(&self, address: Ipv4Addr) -> Option<ClientId> {
-        let neighbour = || self.is_foreign(address).then(|| neighbours::mac_of(address))?.map(ClientId::Mac);
-        self.book.client_at(address).or_else(neighbour)
+        let neighbour = self.is_foreign(address).then(|| neighbours::mac_of(address)).flatten();
+        // Another server may have moved the address without our hearing of it. The neighbour may
+        // also be a router that answers for the client, so a stranger comes last.
+        let declared = neighbour.filter(|mac| self.config.machines_by_mac.contains_key(mac));
+        declared.map(ClientId::Mac).or_else(|| self.book.client_at(address)).or(neighbour.map(ClientId::Mac))
     }
 
     /// Reserved addresses first, then those that it has by DHCP.

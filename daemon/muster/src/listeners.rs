@@ -101,8 +101,9 @@ pub async fn start(app: App) -> Result<JoinHandle<()>, ListenError> {
     if app.config.networks.values().all(|network| network.interface.is_none()) {
         warn!("nothing is served: no network names an interface, and even relays need one to reach muster on");
     }
+    app.config.networks.values().filter_map(|network| network.lack()).for_each(|lack| warn!("{lack}"));
     let (dns, tftp, http) = (NameServer::new(app.clone()), Tftp::new(app.clone()), BootPort::new(app.clone()));
-    let mut listeners = Listeners { app, dns, tftp, http, running: HashMap::new(), forgone: HashSet::new() };
+    let mut listeners = Listeners { app, dns, tftp, http, running: HashMap::new(), forgone: HashMap::new() };
     listeners.adopt(layout);
     match listeners.reconcile().await.into_iter().next() {
         Some(error) => Err(error),
@@ -117,7 +118,7 @@ struct Listeners {
     http: BootPort,
     running: HashMap<Listener, Running>,
     /// Optional, and not to be had. Trying again would snatch the port from its owner during a restart.
-    forgone: HashSet<Listener>,
+    forgone: HashMap<Listener, String>,
 }
 
 impl Listeners {
@@ -189,10 +190,10 @@ impl Listeners {
             let _ = (&mut task.0).await;
             info!("stopped serving {}", self.port(&listener));
         }
-        self.forgone.retain(|listener| wanted.contains(listener));
+        self.forgone.retain(|listener, _| wanted.contains(listener));
         let mut failures = Vec::new();
         for listener in wanted {
-            if self.running.contains_key(&listener) || self.forgone.contains(&listener) {
+            if self.running.contains_key(&listener) || self.forgone.contains_key(&listener) {
                 continue;
             }
             let port = self.port(&listener);
@@ -206,12 +207,14 @@ impl Listeners {
                         if self.is_optional(&listener) =>
                     {
                         warn!("going on without DNS until the next start: {error}");
-                        self.forgone.insert(listener);
+                        self.forgone.insert(listener, error.to_string());
                     }
                     error => failures.push(error),
                 },
             }
         }
+        let causes = failures.iter().map(ToString::to_string).chain(self.forgone.values().cloned());
+        self.app.witness.set_closed_ports(causes.collect());
         failures
     }
 

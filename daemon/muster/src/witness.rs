@@ -46,6 +46,16 @@ pub struct OtherServer {
     pub last_seen: Timestamp,
 }
 
+impl Display for OtherServer {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            out,
+            "another DHCP server, {}, last answered on {} at {:.0}",
+            self.address, self.interface, self.last_seen
+        )
+    }
+}
+
 #[derive(Clone)]
 pub struct Witness {
     config: Arc<Config>,
@@ -58,12 +68,13 @@ struct Seen {
     malformed: BTreeMap<Protocol, u64>,
     /// The latest last.
     other_servers: Vec<OtherServer>,
+    closed_ports: Vec<String>,
 }
 
 impl Witness {
     pub fn new(config: Arc<Config>) -> Self {
         let malformed = [Protocol::Dhcp, Protocol::Tftp, Protocol::Http, Protocol::Dns].map(|it| (it, 0)).into();
-        let seen = Seen { trails: Trails::default(), malformed, other_servers: Vec::new() };
+        let seen = Seen { trails: Trails::default(), malformed, other_servers: Vec::new(), closed_ports: Vec::new() };
         Self { config, seen: Arc::new(Mutex::new(seen)), warnings: Arc::new(Throttle::new(8, 1)) }
     }
 
@@ -113,6 +124,15 @@ impl Witness {
 
     pub fn rivals(&self) -> Vec<OtherServer> {
         self.seen().other_servers.clone()
+    }
+
+    /// Why each listener that should run does not.
+    pub fn set_closed_ports(&self, causes: Vec<String>) {
+        self.seen().closed_ports = causes;
+    }
+
+    pub fn closed_ports(&self) -> Vec<String> {
+        self.seen().closed_ports.clone()
     }
 
     fn seen(&self) -> MutexGuard<'_, Seen> {

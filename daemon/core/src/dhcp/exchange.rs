@@ -6,7 +6,7 @@ use dhcproto::v4::{MessageType, OptionCode};
 use jiff::Timestamp;
 
 use super::{
-    Change, Decision, Grant, Host, Lease, Plan, Reason, Refusal, Reply, Request, Scope,
+    Asker, Change, Decision, Grant, Host, Lease, Plan, Reason, Refusal, Reply, Request, Scope,
     boot::Booter,
     is_host_address,
     pool::{Binding, Holder, Pool},
@@ -278,6 +278,12 @@ impl<'a> Exchange<'a> {
 
     fn settings(&self) -> Settings<'a> {
         let own_resolver = self.booter.services.dns.then_some(self.booter.our_address);
-        Settings { plan: self.plan, scope: self.scope, host: self.host, own_resolver }
+        Settings {
+            plan: self.plan,
+            scope: self.scope,
+            host: self.host,
+            own_resolver,
+            is_for_rom: matches!(self.request.asker(), Asker::Firmware(_)),
+        }
     }
 }

@@ -124,7 +124,14 @@ impl Server {
 
     /// The client has the whole of `loader`, and should be heard from.
     pub fn loader_fetched(&mut self, client: &ClientId, loader: Loader, now: Timestamp) {
-        self.watch.fetched(client, loader, now);
+        if host(&self.plan, client).is_some() {
+            self.watch.fetched(client, loader, now);
+        }
+    }
+
+    /// The firmware has let the loader run, whatever becomes of it.
+    pub fn loader_spoke(&mut self, client: &ClientId) {
+        self.watch.spoke(client);
     }
 
     /// The client's loader runs: it has asked for its script.

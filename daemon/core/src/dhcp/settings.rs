@@ -12,6 +12,7 @@ pub(super) struct Settings<'a> {
     pub scope: &'a Scope,
     pub host: Option<&'a Host>,
     pub own_resolver: Option<Ipv4Addr>,
+    pub is_for_rom: bool,
 }
 
 impl Settings<'_> {
@@ -37,8 +38,11 @@ impl Settings<'_> {
             draft.option(code, self.extra(code).unwrap_or(usual));
         }
         for (code, data) in self.layers().flat_map(|extras| &extras.options) {
-            if OptionCode::from(*code) != OptionCode::Router {
-                draft.option(OptionCode::from(*code), data);
+            match OptionCode::from(*code) {
+                OptionCode::Router => {}
+                // ROMs read it as a C string.
+                code @ OptionCode::TFTPServerName if self.is_for_rom => draft.option(code, &[data, &[0][..]].concat()),
+                code => draft.option(code, data),
             }
         }
     }

@@ -75,9 +75,20 @@ impl BootWatch {
     }
 
     pub fn fetched(&mut self, client: &ClientId, loader: Loader, now: Timestamp) {
-        if let Some(card) = self.0.get_mut(client).filter(|card| card.last_given == Some(loader)) {
+        let card = self.0.entry(client.clone()).or_default();
+        // Another DHCP server may have sent it there.
+        if loader.second_stage().is_some() {
+            card.last_given = Some(loader);
+        }
+        if card.last_given == Some(loader) {
             card.silent.take_if(|(earlier, _)| *earlier != loader);
             card.silent.get_or_insert((loader, now));
+        }
+    }
+
+    pub fn spoke(&mut self, client: &ClientId) {
+        if let Some(card) = self.0.get_mut(client) {
+            card.silent = None;
         }
     }
 

@@ -21,10 +21,11 @@ impl Change<'_> {
         self.record.order = Some(Order { id, wipe, given: self.now, expires, prior_state, prior_failure });
         self.record.cancelled = false;
         self.record.lapse = None;
+        self.record.pinned = None;
         self.notes.push(Note::OrderGiven { wipe, expires });
 
         match self.record.state {
-            State::Pending | State::Booting => self.record.pinned = None,
+            State::Pending | State::Booting => {}
             State::AwaitingInstall => self.plan(),
             State::Failed if self.runtime_is_waiting() => {
                 if let Some(attempt) = &mut self.record.attempt {
@@ -34,7 +35,7 @@ impl Change<'_> {
                 self.enter(State::Booting);
             }
             _ => {
-                (self.record.attempt, self.record.pinned) = (None, None);
+                self.record.attempt = None;
                 self.enter(State::Pending);
             }
         }

@@ -28,6 +28,7 @@ pub enum Cause {
     TransferBroken,
     LoaderNotStarted,
     ShimNotStarted,
+    LoaderStalled,
     UnknownFile,
     FileRefused,
     ScriptNotFetched,
@@ -35,6 +36,8 @@ pub enum Cause {
     KernelNotAccepted,
     NoEvent,
     EventRefused,
+    /// It netbooted before muster last started.
+    StepsLost,
     /// The netboot ended as it should, as it did for the next.
     SentToDisk,
     Reported,
@@ -57,13 +60,11 @@ fn finding(cause: Cause, stopped: impl Into<String>, why: impl Into<String>, nex
 
 /// `boot` is in order of time. `has_initrd` says whether the machine's script names one.
 pub fn diagnose(boot: &[Entry], has_initrd: bool) -> Finding {
-    let Some(index) = boot.iter().rposition(|entry| entry.step.shows_progress()) else {
-        return without_netboot(boot);
-    };
+    let Some(index) = telling_step(boot) else { return without_netboot(boot) };
     match &boot[index].step {
         Step::Dhcp { reason, .. } => after_dhcp(reason, boot),
         Step::Fetch { channel, file, outcome } => match outcome {
-            Outcome::Sent => after_file(file, *channel, has_initrd, &boot[index..]),
+            Outcome::Sent => after_file(file, *channel, has_initrd, boot.split_at(index)),
             Outcome::Told(netboot) => after_script(*netboot),
             Outcome::Begun | Outcome::Broken { .. } => in_transfer(&boot[index].step, *channel),
             Outcome::NotFound => not_found(file, &boot[..index]),
@@ -83,13 +84,42 @@ pub fn diagnose(boot: &[Entry], has_initrd: bool) -> Finding {
     }
 }
 
+/// The last step if it speaks for itself. Otherwise the furthest, since a machine that is stuck starts over.
+fn telling_step(boot: &[Entry]) -> Option<usize> {
+    let steps = || boot.iter().map(|entry| &entry.step).enumerate().filter(|(_, step)| step.shows_progress());
+    let (last, step) = steps().next_back()?;
+    let is_on_its_way = match step {
+        Step::Dhcp { reason, .. } => reason.boot().is_some_and(Result::is_ok),
+        Step::Fetch { outcome, .. } => matches!(outcome, Outcome::Sent | Outcome::Told(Netboot::Runtime)),
+        _ => false,
+    };
+    if is_on_its_way { steps().max_by_key(|(_, step)| depth(step)).map(|(index, _)| index) } else { Some(last) }
+}
+
+fn depth(step: &Step) -> u8 {
+    match step {
+        Step::Dhcp { asker: Asker::Ipxe, .. } => 3,
+        Step::Dhcp { .. } | Step::OtherBootFile { .. } => 0,
+        Step::Fetch { file, .. } => match file {
+            File::Loader(loader) => 1 + u8::from(loader.is_second_stage()),
+            File::Optional(_) | File::Unknown(_) => 1,
+            File::Entry => 4,
+            File::Script => 5,
+            File::Kernel => 6,
+            File::Initrd(_) | File::KernelShim => 7,
+            File::Runtime => 8,
+        },
+        Step::EventRefused(_) => 8,
+    }
+}
+
 fn without_netboot(boot: &[Entry]) -> Finding {
     match boot.last() {
         None => finding(
             Cause::NeverSeen,
             "never seen",
             "it is off, it does not boot from the network, it is on another network or VLAN, or its MAC is another",
-            "put the network first in its boot order, then check the MAC, the switch port and the firewall (UDP 67)",
+            "put the network first in its boot order, then check the MAC, the switch port and the firewall",
         ),
         Some(last) => finding(
             Cause::NotNetbooting,
@@ -204,11 +234,17 @@ fn not_found(file: &File, before: &[Entry]) -> Finding {
     let stopped = format!("it asked for {file}, which is not served");
     match file {
         File::Loader(loader) => Finding { stopped, ..without_boot_file(NoBoot::LoaderMissing(*loader)) },
-        _ if last_sent.and_then(Loader::second_stage).is_some() => finding(
+        File::Unknown(name) if name.contains("\\x") && last_sent.and_then(Loader::second_stage).is_some() => finding(
             Cause::UnknownFile,
             stopped,
             "its shim made a name of the boot entry's label, as shim 15.8 does on some Dell firmware",
             "give the profile another `shim`",
+        ),
+        _ if last_sent.is_some() => finding(
+            Cause::UnknownFile,
+            stopped,
+            "its loader wants a file that muster does not have, as shim does when it rejects its second stage",
+            "read the machine's console, and try another `loader`, `shim` or `grub`",
         ),
         _ => other_boot_file(before).unwrap_or_else(|| {
             finding(
@@ -238,8 +274,32 @@ fn after_script(netboot: Netboot) -> Finding {
     }
 }
 
+/// A loader that looks for its optional files has started.
+fn stalled(loader: Loader) -> Finding {
+    let (why, next) = match loader {
+        Loader::Efi(_, Efi::Shim | Efi::IpxeShim) => (
+            "it stopped before its second stage, as a revoked shim does",
+            "read the machine's console, and give the profile a newer `shim`",
+        ),
+        Loader::Efi(_, Efi::Grub) => {
+            ("it never asked for a `grub.cfg`", "give the profile a `grub` that is built for netbooting")
+        }
+        _ => (
+            "its DHCP gets no boot file: it cannot drive the card, or the switch port is slow to forward after a reset",
+            "make the switch port an edge port, and try another `loader`",
+        ),
+    };
+    finding(Cause::LoaderStalled, format!("{loader} started, and went no further"), why, next)
+}
+
 /// `since` begins with the fetch.
-fn after_file(file: &File, channel: Channel, has_initrd: bool, since: &[Entry]) -> Finding {
+fn after_file(file: &File, channel: Channel, has_initrd: bool, (before, since): (&[Entry], &[Entry])) -> Finding {
+    if let File::Loader(loader) = file
+        && since.iter().any(|entry| matches!(entry.step, Step::Fetch { file: File::Optional(_), .. }))
+    {
+        return stalled(*loader);
+    }
+    let is_our_offer = before.iter().any(|entry| entry.step.is_netboot_request());
     let stopped = format!("it fetched {file}, and nothing after");
     let has_linux_dhcp = since.iter().any(|entry| matches!(entry.step, Step::Dhcp { asker: Asker::System, .. }));
     let (cause, why, next) = match file {
@@ -261,15 +321,21 @@ fn after_file(file: &File, channel: Channel, has_initrd: bool, since: &[Entry]) 
         File::Loader(Loader::Efi(..)) => (
             Cause::LoaderNotStarted,
             "Secure Boot rejected it, as it is not signed, or it cannot drive the network card",
-            "restart the machine, which gets shim and GRUB if `muster ipxe list` has them and `loader` is not set; \
-             or set loader = \"grub\" or \"snp\"",
+            match is_our_offer {
+                true => {
+                    "set loader = \"grub\" or \"snp\"; with `loader` unset, its next try gets shim and GRUB if muster has them"
+                }
+                false => {
+                    "set loader = \"grub\" or \"snp\", and give the DHCP server the new lines of `muster dhcp-config`"
+                }
+            },
         ),
         File::Loader(_) => (
             Cause::LoaderNotStarted,
             "iPXE cannot drive the network card, or the switch port is slow to forward after a reset",
             "try loader = \"ipxe\", and make the switch port an edge port",
         ),
-        File::GrubConfig | File::Script | File::Optional(_) | File::Unknown(_) => {
+        File::Entry | File::Script | File::Optional(_) | File::Unknown(_) => {
             (Cause::ScriptNotFetched, "its loader could not run it", "read the error on the machine's console")
         }
         File::Kernel if has_initrd => (
@@ -277,12 +343,12 @@ fn after_file(file: &File, channel: Channel, has_initrd: bool, since: &[Entry]) 
             "the loader refused the kernel: it is for another architecture, or shim does not trust its signature",
             "use a kernel for this machine, and under Secure Boot the `shim` and `grub` of its distribution",
         ),
-        File::Kernel | File::Initrd(_) if !has_linux_dhcp => (
+        File::Kernel | File::Initrd(_) | File::KernelShim if !has_linux_dhcp => (
             Cause::NoEvent,
             "the kernel did not start, ran out of memory, or has no driver for the network card",
             "add `console=` to `kernel_args` and read the machine's console",
         ),
-        File::Kernel | File::Initrd(_) | File::Runtime => (
+        File::Kernel | File::Initrd(_) | File::KernelShim | File::Runtime => (
             Cause::NoEvent,
             "Linux has asked for an address, but nothing in it has reported to muster",
             "read the machine's console; a custom runtime must post to the URL in `muster.status=`",

@@ -65,7 +65,7 @@ impl Trails {
 
     /// Undeclared clients that tried to netboot, the latest first.
     pub fn netbooting_strangers(&self) -> Vec<&ClientId> {
-        let last_try = |trail: &Trail| Some(trail.0.iter().rfind(|entry| entry.step.is_netboot_request())?.at);
+        let last_try = |trail: &Trail| Some(trail.0.iter().rfind(|entry| entry.step.shows_progress())?.at);
         let all = self.strangers.iter().chain(&self.older_strangers);
         let mut tries: Vec<_> = all.filter_map(|(client, trail)| Some((last_try(trail)?, client))).collect();
         tries.sort_by_key(|(at, _)| std::cmp::Reverse(*at));

@@ -38,11 +38,12 @@ pub enum Channel {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum File {
     Loader(Loader),
-    /// What GRUB reads first, which only sends it on to its script.
-    GrubConfig,
+    /// What a loader reads that was not told whose it is.
+    Entry,
     Script,
     Kernel,
     Initrd(usize),
+    KernelShim,
     Runtime,
     /// A file that shim, GRUB or iPXE does without. Printable, as is the next.
     Optional(String),
@@ -103,7 +104,8 @@ impl fmt::Display for File {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Loader(loader) => loader.fmt(out),
-            Self::GrubConfig => out.write_str("grub.cfg"),
+            Self::Entry => out.write_str("the pointer to its script"),
+            Self::KernelShim => out.write_str("the shim for its kernel"),
             Self::Script => out.write_str("its script"),
             Self::Kernel => out.write_str("its kernel"),
             Self::Initrd(0) => out.write_str("its initrd"),

@@ -92,11 +92,25 @@ fn a_size_probe_is_neither_a_failure_nor_a_download() {
 }
 
 #[test]
-fn shims_probes_raise_no_alarm_and_a_junk_name_does() {
-    let mut bench = Bench::after(&[fetch(File::Loader(SHIM), Outcome::Sent)]);
-    bench.then(&[fetch(File::Optional("revocations.efi".into()), Outcome::NotFound)]);
-    assert_eq!(bench.then(&[fetch(File::Unknown("?Onboard".into()), Outcome::NotFound)]), Cause::UnknownFile);
-    assert!(diagnose(&bench.boot(), true).why.contains("shim 15.8"));
+fn a_probe_shows_that_a_loader_has_started_and_only_a_junk_name_is_blamed_on_shim() {
+    let missing = |file| [fetch(file, Outcome::NotFound)];
+    let mut bench = Bench::default();
+    assert_eq!(bench.then(&[fetch(File::Loader(SHIM), Outcome::Sent)]), Cause::ShimNotStarted);
+    assert_eq!(bench.then(&missing(File::Optional("revocations.efi".into()))), Cause::LoaderStalled);
+    for (name, is_junk) in [("mmx64.efi", false), (r"\xeaOnboard", true)] {
+        assert_eq!(bench.then(&missing(File::Unknown(name.into()))), Cause::UnknownFile);
+        assert_eq!(diagnose(&bench.boot(), true).why.contains("shim 15.8"), is_junk);
+    }
+}
+
+#[test]
+fn starting_over_does_not_hide_where_a_boot_stops() {
+    let mut bench = Bench::after(&[firmware(), fetch(File::Loader(IPXE), Outcome::Sent)]);
+    assert_eq!(bench.then(&[firmware()]), Cause::LoaderNotStarted);
+    let script = |netboot| fetch(File::Script, Outcome::Told(netboot));
+    let refused = fetch(File::Kernel, Outcome::Refused("gone".into()));
+    assert_eq!(bench.then(&[script(Netboot::Runtime), refused, script(Netboot::Runtime)]), Cause::FileRefused);
+    assert_eq!(bench.then(&[script(Netboot::Disk)]), Cause::SentToDisk);
 }
 
 #[test]

@@ -65,9 +65,20 @@ pub(super) async fn explain(State(app): State<App>, Path(who): Path<String>) -> 
     if let Some((machine, record)) = machine.as_ref().zip(record.as_ref()) {
         let name = machine.name.clone();
         let events = of_boot(app.store.run(move |db| events::latest(db, &name)).await?, &boot);
-        if has_outrun(&events, &boot) {
-            finding = reported(machine, record);
-        }
+        let is_forgotten = Entry::last_progress(&boot).is_none() && events.iter().any(is_netboot);
+        finding = match finding.cause {
+            _ if has_outrun(&events, &boot) => {
+                by_status(Cause::Reported, "it has booted and reported", machine, record)
+            }
+            _ if is_forgotten => {
+                by_status(Cause::StepsLost, "the steps of its last netboot went when muster restarted", machine, record)
+            }
+            Cause::SentToDisk if record.state == lifecycle::State::Rebooting => {
+                Finding { why: record.status(&declared(machine)), ..finding }
+            }
+            Cause::SentToDisk => by_status(Cause::SentToDisk, &finding.stopped, machine, record),
+            _ => finding,
+        };
         timeline.extend(events.iter().map(Moment::of_event));
         timeline.sort_by_key(|moment| moment.time);
     }
@@ -96,8 +107,11 @@ fn last_boot(trails: Vec<Vec<Entry>>) -> Vec<Entry> {
     boot
 }
 
+fn is_netboot(event: &Event) -> bool {
+    event.source == Source::Muster && NETBOOT_STAGES.contains(&event.stage.as_str())
+}
+
 fn of_boot(mut events: Vec<Event>, boot: &[Entry]) -> Vec<Event> {
-    let is_netboot = |event: &Event| event.source == Source::Muster && NETBOOT_STAGES.contains(&event.stage.as_str());
     match Entry::last_progress(boot).and(boot.first()) {
         Some(first) => events.retain(|event| event.time >= first.at && !is_netboot(event)),
         None => drop(events.drain(..events.iter().rposition(is_netboot).unwrap_or(0))),
@@ -112,14 +126,14 @@ fn has_outrun(events: &[Event], boot: &[Entry]) -> bool {
     events.iter().rfind(is_from_machine).is_some_and(|event| Some(event.time) >= last_step)
 }
 
-fn reported(machine: &Machine, record: &Record) -> Finding {
+fn by_status(cause: Cause, stopped: &str, machine: &Machine, record: &Record) -> Finding {
     let name = &machine.name;
     Finding {
-        cause: Cause::Reported,
-        stopped: format!("it has booted and reported, and is {}", record.state),
+        cause,
+        stopped: stopped.to_owned(),
         why: record.status(&declared(machine)),
         next: match &record.failure {
-            Some(_) => format!("see its log in `muster machine show {name}`"),
+            Some(failure) => format!("see its log in `muster machine show {name}`, then run `{}`", failure.resume),
             None => format!("follow it with `muster events {name} -f`"),
         },
     }
@@ -127,9 +141,9 @@ fn reported(machine: &Machine, record: &Record) -> Finding {
 
 fn notes(app: &App, cause: Cause) -> Vec<String> {
     let view = NetworksView::of(app);
-    let mut notes = Vec::new();
+    let has_booted = matches!(cause, Cause::Reported | Cause::SentToDisk);
+    let mut notes = if has_booted { Vec::new() } else { view.problems };
     if matches!(cause, Cause::NeverSeen | Cause::NotNetbooting) {
-        notes.extend(view.problems);
         notes.extend(view.networks.iter().filter(|network| network.dhcp == DhcpMode::Off).map(|network| {
             format!("DHCP is off on network {}; its server needs the lines of `muster dhcp-config`", network.name)
         }));
@@ -142,11 +156,8 @@ fn notes(app: &App, cause: Cause) -> Vec<String> {
             notes.push(format!("malformed DHCP requests that were dropped: {count}"));
         }
     }
-    if !matches!(cause, Cause::Reported | Cause::SentToDisk | Cause::OtherServer) {
-        let rivals = view.other_dhcp_servers.iter().rev().take(3);
-        notes.extend(
-            rivals.map(|rival| format!("another DHCP server, {}, answers on {}", rival.address, rival.interface)),
-        );
+    if !has_booted && cause != Cause::OtherServer {
+        notes.extend(view.other_dhcp_servers.iter().rev().take(3).map(ToString::to_string));
     }
     notes
 }

@@ -55,9 +55,11 @@ impl NetworksView {
             }
         });
         let absences = layout.absences.iter().map(ToString::to_string);
+        let mismatches = layout.mismatches.iter().map(ToString::to_string);
+        let lacks = app.config.networks.values().filter_map(|network| network.lack());
         Self {
             networks: networks.collect(),
-            problems: absences.chain(layout.mismatches.iter().map(ToString::to_string)).collect(),
+            problems: absences.chain(mismatches).chain(lacks).chain(app.witness.closed_ports()).collect(),
             other_dhcp_servers: app.witness.rivals(),
             malformed: app.witness.malformed_counts(),
         }

@@ -20,14 +20,7 @@ use muster_core::{
 pub use name::Name;
 use tracing::{debug, error};
 
-use crate::{
-    app::App,
-    config::Machine,
-    error::chain,
-    images::StoredFile,
-    loaders::LoaderFile,
-    render::{BootFile, Dialect},
-};
+use crate::{app::App, config::Machine, error::chain, images::StoredFile, loaders::LoaderFile, render::BootFile};
 
 /// One request.
 #[derive(Clone)]
@@ -52,7 +45,10 @@ pub enum Content {
 pub enum Denial {
     #[error("there is no such file")]
     NotFound,
-    #[error("{peer} is not its address; give the machine that `ip`, or pin it anew with `muster install`")]
+    #[error(
+        "{peer} is not the address of the machine that it asked for; \
+         if another DHCP server gave it that, correct the machine's `ip`, or pin it anew with `muster install`"
+    )]
     NotItsAddress { peer: Ipv4Addr },
     /// The cause names the controller's files, so it is for the operator and not for the peer.
     #[error("{0}")]
@@ -85,7 +81,7 @@ impl Visit {
         }
     }
 
-    /// The second stage of the shim that the peer was sent to.
+    /// The second stage of the shim that the peer was sent to, or has fetched.
     pub fn awaited_second_stage(&self) -> Option<Loader> {
         self.last_loader()?.second_stage()
     }
@@ -95,12 +91,10 @@ impl Visit {
             Name::Loader { loader, folder } => {
                 let owner = folder.as_ref().map(|name| self.app.config.machines.get(name).cloned());
                 let loader = self.meant_loader(loader, folder.is_some());
-                (File::Loader(loader), self.loader(loader, owner).await)
+                (File::Loader(loader), self.loader(loader, owner, File::Loader(loader)).await)
             }
             Name::Entry(dialect) => {
-                if dialect == Dialect::Grub {
-                    self.note(File::GrubConfig, Outcome::Sent);
-                }
+                self.note(File::Entry, Outcome::Sent);
                 return Ok(Content::Text(dialect.entry().to_owned()));
             }
             Name::Script { dialect, arch, whose } => (File::Script, self.script(dialect, arch, &whose).await),
@@ -116,7 +110,16 @@ impl Visit {
                 let content = stored.map(|stored| Content::Stored(stored, self.download(traced.clone())));
                 (traced, content.map_err(Denial::Unavailable))
             }
-            Name::Optional(name) => (File::Optional(name), Err(Denial::NotFound)),
+            Name::KernelShim { machine, arch } => {
+                let owner = Some(self.app.config.machines.get(&machine).cloned());
+                (File::KernelShim, self.loader(Loader::Efi(arch, Efi::Shim), owner, File::KernelShim).await)
+            }
+            Name::Optional(name) => {
+                if let Some(client) = self.client.as_ref().filter(|_| name == "autoexec.ipxe" && !self.is_peek) {
+                    self.app.dhcp.loader_spoke(client);
+                }
+                (File::Optional(name), Err(Denial::NotFound))
+            }
             Name::Unknown(name) => (File::Unknown(name), Err(Denial::NotFound)),
         };
         if let Err(denial) = &content {
@@ -146,13 +149,13 @@ impl Visit {
     }
 
     /// `owner` is what the folder names, if there is one. At the root, the peer's own machine counts.
-    async fn loader(&self, loader: Loader, owner: Option<Option<Arc<Machine>>>) -> Result<Content, Denial> {
+    async fn loader(&self, loader: Loader, owner: Option<Option<Arc<Machine>>>, file: File) -> Result<Content, Denial> {
         let machine = owner.map(|owner| owner.ok_or(Denial::NotFound)).transpose()?.or_else(|| self.machine().cloned());
         let own = match (loader, machine.as_ref().and_then(|machine| machine.profile.as_ref())) {
             (Loader::Efi(_, program), Some(profile)) => profile.own_loader(program),
             _ => None,
         };
-        let download = self.download(File::Loader(loader));
+        let download = self.download(file);
         Ok(match own {
             Some(source) => {
                 Content::Stored(self.app.images.fetch(source, None).await.map_err(Denial::unavailable)?, download)

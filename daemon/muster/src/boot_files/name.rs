@@ -27,6 +27,11 @@ pub enum Name {
         arch: Arch,
         file: BootFile,
     },
+    /// The shim through which a signed iPXE starts the kernel.
+    KernelShim {
+        machine: MachineName,
+        arch: Arch,
+    },
     /// A file that a loader looks for and does without. Printable, as is the next.
     Optional(String),
     Unknown(String),
@@ -59,6 +64,9 @@ impl Name {
                     _ => return None,
                 };
                 Self::Script { dialect, arch: arch_in(folders)?, whose: whose.to_owned() }
+            }
+            ["_", "machines", machine, "boot", folders @ .., "shim"] => {
+                Self::KernelShim { machine: machine.parse().ok()?, arch: arch_in(folders)? }
             }
             ["_", "machines", machine, "boot", folders @ .., file] => {
                 Self::BootFile { machine: machine.parse().ok()?, arch: arch_in(folders)?, file: file.parse().ok()? }

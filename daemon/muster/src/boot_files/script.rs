@@ -11,7 +11,7 @@ use muster_core::{
 
 use super::{Content, Denial, Visit};
 use crate::{
-    config::{Loading, Machine, Profile},
+    config::{DhcpMode, Loading, Machine, Nic, Profile},
     render::{Dialect, RuntimeBoot, Urls},
     tracker::declared,
 };
@@ -25,19 +25,26 @@ impl Visit {
             self.client = Some(ClientId::Mac(mac));
             return self.turn_away(dialect, &mac.to_string(), NoBoot::Undeclared);
         };
-        let cards = || machine.nics.iter().map(|nic| nic.mac);
-        let claims = [mac, self.client.as_ref().and_then(ClientId::mac)];
-        let mac =
-            claims.into_iter().flatten().find(|mac| cards().any(|card| card == *mac)).unwrap_or(machine.nics[0].mac);
-        self.client = Some(ClientId::Mac(mac));
+        let card_of = |mac: Option<MacAddr>| machine.nics.iter().find(|nic| Some(nic.mac) == mac);
+        let seen_card = card_of(self.client.as_ref().and_then(ClientId::mac));
+        let card = card_of(mac).or(seen_card).or(machine.nics.iter().find(|nic| self.may_be(nic)));
+        let card = card.unwrap_or(&machine.nics[0]);
+        let mac = card.mac;
         let Some(profile) = &machine.profile else {
             return self.turn_away(dialect, machine.name.as_str(), NoBoot::NoProfile);
         };
 
-        let (tracker, now) = (&self.app.tracker, self.app.tracker.clock().now);
+        let (tracker, now) = (self.app.tracker.clone(), self.app.tracker.clock().now);
         let mut record = tracker.record(&machine.name);
         let has_secret = record.netboot(&declared(&machine), now) == Netboot::Runtime;
-        let is_own = self.is_machines_own(&machine, mac, has_secret).await?;
+        let is_known = self.app.addresses(&machine).contains(&self.peer);
+        let may_pin =
+            has_secret && self.may_be(card) && (is_known || seen_card.is_some() || !self.app.book.is_placed(&machine));
+        let is_own = (may_pin && self.pin(&machine, mac, is_known).await?) || is_known;
+        // A stranger's request stays out of the machine's story.
+        if is_own || (self.client.is_none() && self.may_be(card)) {
+            self.client = Some(ClientId::Mac(mac));
+        }
         // Under another DHCP server, an installed machine may have any address by now.
         if !is_own && (has_secret || !self.app.is_foreign(self.peer)) {
             return Err(Denial::NotItsAddress { peer: self.peer });
@@ -67,22 +74,23 @@ impl Visit {
         dialect.boot_disk(name, &Loading::default()).map(Content::Text).map_err(Denial::unavailable)
     }
 
-    /// Where muster gives out no addresses and the card has no `ip`, the first to ask is pinned.
-    async fn is_machines_own(&self, machine: &Machine, mac: MacAddr, may_pin: bool) -> Result<bool, Denial> {
-        let is_known = self.app.addresses(machine).contains(&self.peer);
-        let has_reservation = machine.nics.iter().any(|nic| nic.mac == mac && nic.ip.is_some());
-        if !may_pin || has_reservation || !self.app.is_foreign(self.peer) {
-            return Ok(is_known);
-        }
+    /// Whether another server could have given the peer's address to this card.
+    fn may_be(&self, card: &Nic) -> bool {
+        let network = self.app.network_of(self.peer).filter(|network| network.dhcp != DhcpMode::Server);
+        card.ip.is_none() && network.is_some_and(|it| card.network.as_ref().is_none_or(|name| *name == it.name))
+    }
+
+    /// The first to ask is pinned. Tells whether that is the peer.
+    async fn pin(&self, machine: &Machine, card: MacAddr, is_known: bool) -> Result<bool, Denial> {
         if self.is_peek {
-            return Ok(is_known || self.app.tracker.record(&machine.name).pinned.is_none());
+            return Ok(self.app.tracker.record(&machine.name).pinned.is_none());
         }
         let applied = self.app.tracker.apply(machine, Input::Pin(self.peer)).await.map_err(Denial::unavailable)?;
         let is_pinned = applied.record.pinned == Some(self.peer);
-        if is_pinned {
-            self.app.book.sighted(&ClientId::Mac(mac), true, self.peer);
+        if is_pinned && !is_known {
+            self.app.book.pin(card, self.peer);
         }
-        Ok(is_known || is_pinned)
+        Ok(is_pinned)
     }
 
     fn needs_shim(&self, profile: &Profile, arch: Arch) -> bool {

@@ -64,14 +64,7 @@ pub(super) async fn networks(client: &Client, format: Format) -> anyhow::Result<
         ]
     });
     output::table(["NAME", "INTERFACE", "ADDRESS", "SUBNET", "DHCP", "SERVICES"], rows)?;
-    let rivals = view.other_dhcp_servers.iter().map(|rival| {
-        format!(
-            "another DHCP server, {}, answered on {} at {}",
-            rival.address,
-            rival.interface,
-            local_time(rival.last_seen)
-        )
-    });
+    let rivals = view.other_dhcp_servers.iter().map(ToString::to_string);
     let malformed = view.malformed.iter().filter(|(_, count)| **count > 0);
     let malformed = malformed.map(|(protocol, count)| format!("malformed {protocol} requests dropped: {count}"));
     view.problems.into_iter().chain(rivals).chain(malformed).try_for_each(|line| output::line(&line))

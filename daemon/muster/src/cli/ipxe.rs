@@ -144,7 +144,7 @@ async fn apply(server: &Server, loader: Loader) -> anyhow::Result<Option<Origin>
     }
     output::line(&match (entry.origin, entry.source, entry.sha256) {
         (Some(origin), Some(source), Some(sha256)) => format!("{loader} is now {sha256:.12} ({origin}: {source})"),
-        _ => format!("{loader} is now missing; to get it, {}", loaders::how_to_get(loader)),
+        _ => format!("{loader} is now missing; {}", loaders::how_to_get(loader)),
     })?;
     Ok(entry.origin)
 }

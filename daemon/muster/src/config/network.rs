@@ -74,6 +74,15 @@ pub fn read<'a>(name: Checked<NetworkName>, value: Value<'a>, addresses: &mut Ad
     })
 }
 
+impl Network {
+    /// What will keep its machines from booting, though it may do for other clients.
+    pub fn lack(&self) -> Option<String> {
+        (self.interface.is_none() && self.gateway.is_none() && self.dhcp == DhcpMode::Server).then(|| {
+            format!("network {} is relayed and has no `gateway`, so its machines cannot reach muster", self.name)
+        })
+    }
+}
+
 fn services(value: Value) -> Checked<Services> {
     let named = value.list(|name| name.choice(&[("dns", "dns"), ("tftp", "tftp"), ("http", "http")]))?;
     Ok(Services { dns: named.contains(&"dns"), tftp: named.contains(&"tftp"), http: named.contains(&"http") })

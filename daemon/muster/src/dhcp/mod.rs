@@ -51,11 +51,15 @@ impl Dhcp {
         self.server().loader_fetched(client, loader, Timestamp::now());
     }
 
+    pub fn loader_spoke(&self, client: &ClientId) {
+        self.server().loader_spoke(client);
+    }
+
     pub fn loader_started(&self, client: &ClientId) {
         self.server().loader_started(client);
     }
 
-    /// The loader that the client was last sent to.
+    /// The loader that the client was last sent to, or the shim that it has fetched since.
     pub fn last_loader(&self, client: &ClientId) -> Option<Loader> {
         self.server().last_loader(client)
     }

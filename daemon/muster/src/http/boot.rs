@@ -19,7 +19,7 @@ pub(super) async fn netboot_file(
     Extension(ends): Extension<Ends>,
     (method, uri, request): (Method, Uri, HeaderMap),
 ) -> Result<Response, Refusal> {
-    if !uri.path().starts_with("/_/") || !matches!(method, Method::GET | Method::HEAD) {
+    if !matches!(method, Method::GET | Method::HEAD) {
         return Err(Refusal::NoSuchFile);
     }
     let name = Name::parse(&percent_decode_str(uri.path()).decode_utf8_lossy());

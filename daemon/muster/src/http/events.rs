@@ -2,9 +2,14 @@
 
 use std::time::Duration;
 
-use axum::{Extension, Json, body::Body, extract::State};
+use axum::{Extension, Json, body::Body, extract::State, http::Uri};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use muster_core::{lifecycle::Report, text::printable, trail::Step};
+use muster_core::{
+    dhcp::ClientId,
+    lifecycle::{self, Report},
+    text::printable,
+    trail::Step,
+};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -23,17 +28,25 @@ pub(super) struct Acknowledgement {
 pub(super) async fn post(
     State(app): State<App>,
     Extension(ends): Extension<Ends>,
+    uri: Uri,
     caller: Result<Caller, Refusal>,
     body: Body,
 ) -> Result<Json<Acknowledgement>, Refusal> {
     let answer = async { accept(&app, ends, caller?, body).await }.await;
     if let Err(refusal) = &answer
         && !matches!(refusal, Refusal::Lifecycle(_))
-        && let Some(client) = app.client_at(ends.peer)
+        && let Some(client) = app.client_at(ends.peer).or_else(|| awaited(&app, &uri))
     {
-        app.witness.note(&client, Step::EventRefused(refusal.to_string()));
+        app.witness.note(&client, Step::EventRefused(format!("{refusal} (posted from {})", ends.peer)));
     }
     answer
+}
+
+/// The machine in the path, while it is expected to report from wherever it has come up.
+fn awaited(app: &App, uri: &Uri) -> Option<ClientId> {
+    let machine = app.machine(uri.path().split('/').nth(1)?)?;
+    let is_booting = app.tracker.record(&machine.name).state == lifecycle::State::Booting;
+    is_booting.then(|| ClientId::Mac(machine.nics[0].mac))
 }
 
 async fn accept(app: &App, ends: Ends, caller: Caller, body: Body) -> Result<Json<Acknowledgement>, Refusal> {

@@ -31,7 +31,7 @@ pub(super) async fn send_stored(
     let Some(range) = range else { return Ok(response) };
     let mut file = tokio::fs::File::open(&stored.path).await.map_err(|error| Refusal::unavailable(&error))?;
     file.seek(SeekFrom::Start(range.start)).await.map_err(|error| Refusal::unavailable(&error))?;
-    let length = range.end - range.start;
+    let (length, download) = (range.end - range.start, download.filter(|_| range.end == stored.bytes));
     *response.body_mut() = body(ReaderStream::with_capacity(file.take(length), CHUNK_BYTES), length, download);
     Ok(response)
 }
@@ -41,7 +41,8 @@ pub(super) fn send_loader(request: &HeaderMap, loader: &LoaderFile, download: Do
         negotiate(request, loader.sha256, loader.bytes.len() as u64, content_type(Some(&download)));
     if let Some(range) = range {
         let bytes = loader.bytes.slice(range.start as usize..range.end as usize);
-        *response.body_mut() = body(stream::iter([Ok(bytes)]), range.end - range.start, Some(download));
+        let download = Some(download).filter(|_| range.end == loader.bytes.len() as u64);
+        *response.body_mut() = body(stream::iter([Ok(bytes)]), range.end - range.start, download);
     }
     response
 }

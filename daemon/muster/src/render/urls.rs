@@ -2,12 +2,7 @@
 
 use std::{fmt, net::SocketAddrV4, str::FromStr};
 
-use muster_core::{
-    digest::Sha256,
-    firmware::{Arch, Efi, Loader},
-    name::MachineName,
-    secret::Secret,
-};
+use muster_core::{digest::Sha256, firmware::Arch, name::MachineName, secret::Secret};
 
 pub struct Urls {
     host: String,
@@ -37,7 +32,7 @@ impl Urls {
     }
 
     pub fn shim(&self, arch: Arch) -> String {
-        format!("{}/_/ipxe/{}/{}", self.origin, self.machine, Loader::Efi(arch, Efi::Shim))
+        format!("{}/_/machines/{}/boot/{}shim", self.origin, self.machine, folder(arch))
     }
 
     pub fn boot_file(&self, arch: Arch, file: BootFile) -> String {

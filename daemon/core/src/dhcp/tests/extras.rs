@@ -44,3 +44,11 @@ fn muster_is_the_resolver_unless_others_are_named_or_it_serves_no_dns() {
     assert_eq!(offer(bench.edit(|plan| plan.scopes[0].dns = None)).option(6), Some(&US.octets()[..]));
     assert_eq!(offer(bench.edit(|plan| plan.scopes[0].services.dns = false)).option(6), None);
 }
+
+#[test]
+fn a_tftp_servers_name_ends_in_a_nul_for_a_rom_only() {
+    let mut bench = Bench::new();
+    bench.edit(|plan| plan.scopes[0].extras = extras(&[(66, b"tftp")]));
+    assert_eq!(bench.ask(firmware(7)).option(66), Some(&b"tftp\0"[..]));
+    assert_eq!(offer(&mut bench).option(66), Some(&b"tftp"[..]));
+}

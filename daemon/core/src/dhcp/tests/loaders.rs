@@ -93,7 +93,10 @@ fn a_loader_that_starts_or_is_chosen_or_never_arrives_is_kept() {
     boot(&mut chosen);
     let mut unfetched = declared();
     unfetched.ask(as_firmware(Packet::select(mac(1), ip(11)), 7));
-    for mut bench in [started, chosen, unfetched] {
+    let mut slow = declared();
+    boot(&mut slow);
+    slow.server.loader_spoke(&NODE);
+    for mut bench in [started, chosen, unfetched, slow] {
         bench.wait(60);
         assert_eq!(boot(&mut bench), "snponly.efi");
     }

@@ -45,7 +45,7 @@ pub enum BuildError {
 /// What went wrong with a command that ran.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
-    #[error("the command ended with {0}; mend it, and run `muster ipxe rebuild`")]
+    #[error("the command ended with {0}; mend the command, and run `muster ipxe rebuild`")]
     Status(ExitStatus),
     #[error("the command was killed after {}; mend it, or raise `timeout`", humantime::format_duration(*.0))]
     TimedOut(Duration),

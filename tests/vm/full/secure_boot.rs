@@ -67,3 +67,19 @@ fn a_shim_that_the_firmware_does_not_trust_is_named_as_the_cause() -> Result<()>
         vm.stop()
     })
 }
+
+#[test]
+fn http_boot_goes_through_shim_and_a_grub_that_has_http() -> Result<()> {
+    skip_unless_enabled!(full);
+    Lab::run(|lab| {
+        let site =
+            Site::new(Guest::Base).profile(HELD).loaders(artefacts::signed_loaders()?).profile("loader = \"grub\"");
+        let daemon = lab.muster(muster(), &site)?;
+        let vm = lab.power_on(&Hardware::new(Firmware::UefiHttp, NODE_MAC, &[]))?;
+        reaches_ssh_ready_by(
+            &daemon,
+            &["HTTP    fetched shimx64.efi", "HTTP    fetched grubx64.efi", "fetched its kernel"],
+        )?;
+        vm.stop()
+    })
+}

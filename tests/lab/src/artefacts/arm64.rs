@@ -17,7 +17,7 @@ const DRIVERS: [&str; 4] =
 
 const INIT: &str = r#"#!/usr/bin/busybox sh
 export PATH=/usr/sbin:/usr/bin
-busybox --install -s /usr/bin
+/usr/bin/busybox --install -s /usr/bin
 mkdir -p /proc /sys /dev /run /root /tmp
 mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev
 for driver in /drivers/*; do insmod "$driver"; done

@@ -263,7 +263,7 @@ fn after_script(netboot: Netboot) -> Finding {
             Cause::SentToDisk,
             "it was told to boot its disk",
             "it has no order to install",
-            "if the disk does not come up, try disk_boot = \"exit\" or \"no-offer\"",
+            "if the disk does not come up, check the firmware's boot order, and try another `disk_boot`",
         ),
         Netboot::Runtime => finding(
             Cause::KernelNotFetched,

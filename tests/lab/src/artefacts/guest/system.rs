@@ -10,7 +10,7 @@ use crate::{CommandExt, files, tethered};
 
 const PACKAGES: [&str; 7] = ["systemd-sysv", "udev", "kmod", "dbus", "openssh-server", "iproute2", "iptables"];
 
-const CLOUD_PACKAGES: [&str; 3] = ["cloud-init", "netplan.io", "sudo"];
+const CLOUD_PACKAGES: [&str; 4] = ["cloud-init", "e2fsprogs", "netplan.io", "sudo"];
 
 /// Identity is the installer's to give.
 const IDENTITY: &str = "/etc/hostname /etc/resolv.conf /etc/ssh/ssh_host_* /var/lib/dbus/machine-id";

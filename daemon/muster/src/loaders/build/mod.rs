@@ -30,7 +30,7 @@ pub enum BuildError {
     NoProgram(PathBuf),
     #[error("cannot read {}: {cause}; correct `{key}` under [server.ipxe_build]", path.display())]
     Input { key: &'static str, path: PathBuf, cause: io::Error },
-    #[error("{} is not an iPXE script; begin it with #!ipxe", .0.display())]
+    #[error("{} is not an iPXE script; begin it with #!ipxe, and save it without a byte order mark", .0.display())]
     NotAScript(PathBuf),
     #[error("cannot make a folder to build in: {0}; check TMPDIR and its free space")]
     Scratch(io::Error),

@@ -1,8 +1,10 @@
 //! Processor architectures, and the loaders that their firmware can run.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use serde::{Deserialize, Serialize};
+
+use crate::name::MachineName;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -58,6 +60,16 @@ pub enum Efi {
     SignedIpxe,
 }
 
+impl Efi {
+    /// The unsigned builds of iPXE, the likeliest to work first.
+    pub const IPXE_BUILDS: [Self; 3] = [Self::SnpOnly, Self::Snp, Self::Ipxe];
+
+    /// What BIOS gets where this is asked for: the build with the same drivers, or else the usual one.
+    pub fn for_bios(self) -> Loader {
+        if self == Self::Ipxe { Loader::BiosNative } else { Loader::BiosUndi }
+    }
+}
+
 const NAMES: [(Loader, &str); 16] = [
     (Loader::BiosUndi, "undionly.kpxe"),
     (Loader::BiosNative, "ipxe.pxe"),
@@ -107,6 +119,17 @@ impl Loader {
         }
     }
 
+    /// It or its second stage, if that is neither `present` nor a machine's own.
+    pub fn missing_part(self, present: &BTreeSet<Self>, is_own: impl Fn(Efi) -> bool) -> Option<Self> {
+        let mut parts = [self].into_iter().chain(self.second_stage());
+        parts.find(|part| !present.contains(part) && !matches!(part, Self::Efi(_, program) if is_own(*program)))
+    }
+
+    /// A shim looks for its second stage in its own folder, and both may be this machine's alone.
+    pub fn path_for(self, machine: &MachineName) -> String {
+        if self.second_stage().is_some() { format!("{machine}/{self}") } else { self.to_string() }
+    }
+
     pub fn is_second_stage(self) -> bool {
         matches!(self, Self::Efi(_, Efi::Grub | Efi::SignedIpxe))
     }
@@ -124,7 +147,6 @@ pub enum LoaderChoice {
     /// The next one, whenever a machine fetches one and does not start it.
     #[default]
     Auto,
-    /// BIOS gets its build with the same drivers, or else the usual one.
     Only(Efi),
 }
 

@@ -58,11 +58,7 @@ impl BootFile {
 
     fn location(&self, machine: &MachineName, address: Ipv4Addr, http_port: u16) -> String {
         let http = SocketAddrV4::new(address, http_port);
-        // A shim looks for its second stage in its own folder, and both may be this machine's alone.
-        let path = |loader: &Loader| match loader.second_stage() {
-            Some(_) => format!("{machine}/{loader}"),
-            None => loader.to_string(),
-        };
+        let path = |loader: &Loader| loader.path_for(machine);
         match self {
             Self::Tftp(loader) => path(loader),
             Self::Http(loader) => format!("http://{http}/_/ipxe/{}", path(loader)),
@@ -234,9 +230,9 @@ impl Booter<'_> {
     fn bios_loader(&self, wishes: &Wishes) -> Loader {
         let is_chained = self.request.asker() == Asker::LimitedIpxe && self.plan.loaders.contains(&Loader::BiosNative);
         match wishes.loader {
-            LoaderChoice::Only(Efi::Ipxe) => Loader::BiosNative,
+            LoaderChoice::Only(program) => program.for_bios(),
             LoaderChoice::Auto if is_chained => Loader::BiosNative,
-            _ => Loader::BiosUndi,
+            LoaderChoice::Auto => Loader::BiosUndi,
         }
     }
 
@@ -249,7 +245,7 @@ impl Booter<'_> {
             let mut loaders = programs.iter().map(|program| Loader::Efi(arch, *program));
             loaders.find(|loader| self.missing_part(wishes, *loader).is_none())
         };
-        let kinds: [&[Efi]; 3] = [&[Efi::IpxeShim], &[Efi::SnpOnly, Efi::Snp, Efi::Ipxe], &[Efi::Shim]];
+        let kinds: [&[Efi]; 3] = [&[Efi::IpxeShim], &Efi::IPXE_BUILDS, &[Efi::Shim]];
         let candidates: Vec<Loader> = kinds.into_iter().filter_map(present).collect();
         let refused = self.watch.refused(&self.request.client);
         let next = candidates.iter().position(|loader| Some(*loader) == refused).map_or(0, |index| index + 1);
@@ -257,9 +253,7 @@ impl Booter<'_> {
     }
 
     fn missing_part(&self, wishes: &Wishes, loader: Loader) -> Option<Loader> {
-        let is_own = |part: &Loader| matches!(part, Loader::Efi(_, program) if wishes.own_loaders.contains(program));
-        let mut parts = [loader].into_iter().chain(loader.second_stage());
-        parts.find(|part| !self.plan.loaders.contains(part) && !is_own(part))
+        loader.missing_part(&self.plan.loaders, |program| wishes.own_loaders.contains(&program))
     }
 }
 

@@ -32,7 +32,6 @@ pub(super) const PLATFORMS: [Platform; 3] = [
     Platform { name: "arm64", architectures: &[11, 19], is_x86: false, efi: Some(Arch::Aarch64) },
 ];
 pub(super) const HTTP_ARCHITECTURES: [u16; 2] = [16, 19];
-const IPXE_BUILDS: [Efi; 3] = [Efi::SnpOnly, Efi::Snp, Efi::Ipxe];
 
 /// A program that needs a loader.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -121,7 +120,7 @@ impl Chooser<'_> {
     fn common_group(&self) -> (Group, Vec<Gap>) {
         let usual = |platform: Platform, asker| {
             let choices = match (platform.efi, asker) {
-                (Some(arch), _) => IPXE_BUILDS.map(|build| Loader::Efi(arch, build)).into(),
+                (Some(arch), _) => Efi::IPXE_BUILDS.map(|build| Loader::Efi(arch, build)).into(),
                 (None, Asker::LimitedIpxe) => vec![Loader::BiosNative, Loader::BiosUndi],
                 (None, _) => vec![Loader::BiosUndi],
             };
@@ -139,16 +138,8 @@ impl Chooser<'_> {
         let here = machine.nics.iter().filter(|nic| nic.network.as_ref().is_none_or(|it| *it == self.network.name));
         let macs = Some(here.map(|nic| nic.mac).collect::<Vec<_>>()).filter(|macs| !macs.is_empty())?;
         let answers = self.answers(|platform, _| {
-            let loader = match platform.efi {
-                Some(arch) => Loader::Efi(arch, program),
-                None if program == Efi::Ipxe => Loader::BiosNative,
-                None => Loader::BiosUndi,
-            };
-            // A shim looks for its second stage in its own folder.
-            self.missing_part(profile, loader).is_none().then(|| match loader.second_stage() {
-                Some(_) => format!("{}/{loader}", machine.name),
-                None => loader.to_string(),
-            })
+            let loader = platform.efi.map_or(program.for_bios(), |arch| Loader::Efi(arch, program));
+            self.missing_part(profile, loader).is_none().then(|| loader.path_for(&machine.name))
         });
         // A machine has one architecture, so it is no fault that the other's loader is missing.
         let [x64, arm64] = [Arch::X86_64, Arch::Aarch64].map(|it| self.missing_part(profile, Loader::Efi(it, program)));
@@ -157,8 +148,7 @@ impl Chooser<'_> {
     }
 
     fn missing_part(&self, profile: &Profile, loader: Loader) -> Option<Loader> {
-        let is_own = |part: &Loader| matches!(part, Loader::Efi(_, program) if profile.own_loader(*program).is_some());
-        [loader].into_iter().chain(loader.second_stage()).find(|part| !self.present.contains(part) && !is_own(part))
+        loader.missing_part(self.present, |program| profile.own_loader(program).is_some())
     }
 
     fn answers(&self, path: impl Fn(Platform, Asker) -> Option<String>) -> Vec<Answer> {

@@ -10,7 +10,6 @@ use clap::{
 use hyper::Method;
 use muster_core::{digest::Sha256, firmware::Loader, text::byte_size};
 use tokio::signal::unix::{SignalKind, signal};
-use url::Url;
 
 use super::{
     arguments::Format,
@@ -78,15 +77,10 @@ pub(super) async fn run(config_path: &Path, command: IpxeCommand) -> anyhow::Res
 
 /// Not left to clap, whose errors would repeat a URL with its credentials.
 fn parse_source(text: &str) -> anyhow::Result<Source> {
-    let mend = "give a path, or a URL that starts with http:// or https://";
-    let lower = text.to_ascii_lowercase();
-    if !(text.contains("://") || lower.starts_with("http:") || lower.starts_with("https:")) {
-        return Ok(Source::Path(std::path::absolute(text).context(mend)?));
-    }
-    match Url::parse(text) {
-        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Source::Url(url)),
-        Ok(url) => bail!("muster does not fetch {} URLs; {mend}", url.scheme()),
-        Err(error) => bail!("this is not a valid URL: {error}; {mend}"),
+    match Source::url(text) {
+        Ok(Some(url)) => Ok(url),
+        Ok(None) => Ok(Source::Path(std::path::absolute(text).context(Source::HOW_TO_WRITE)?)),
+        Err(bad) => bail!("{bad}; {}", Source::HOW_TO_WRITE),
     }
 }
 

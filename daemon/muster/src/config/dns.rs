@@ -58,17 +58,12 @@ fn gather<'a>(tables: &[Value<'a>]) -> (Table<'a>, Vec<Value<'a>>) {
         if value.key == "records" {
             entries.extend(value.entries("[dns.records]").unwrap_or_default());
         } else if let Some(first) = settings.iter().find(|first| first.key == value.key) {
-            refuse_repeat(value, *first, "remove one of them");
+            value.refuse_repeat(*first, "remove one of them");
         } else {
             settings.push(value);
         }
     }
     (Table::of(settings, &SHAPE), entries)
-}
-
-fn refuse_repeat(value: Value, first: Value, mend: &str) {
-    let problem = Problem::new(format!("`{}` is set twice", value.key), mend);
-    value.report.add(problem.at(value.key_place).and(first.key_place, "first set here"));
 }
 
 /// Those that are right by themselves. The others are reported.
@@ -77,7 +72,7 @@ fn records<'a>(entries: Vec<Value<'a>>, origin: &Origin) -> Placed<'a> {
     for value in entries {
         let (Ok(name), Ok(data)) = (origin.owner(value), dns_records::read(value, origin)) else { continue };
         match records.get(&name) {
-            Some((_, first)) => refuse_repeat(value, *first, "give all of a name's records in one place"),
+            Some((_, first)) => value.refuse_repeat(*first, "give all of a name's records in one place"),
             None => drop(records.insert(name, (data, value))),
         }
     }

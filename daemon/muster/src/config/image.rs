@@ -1,7 +1,6 @@
 //! `[image.NAME]`.
 
 use muster_core::name::ImageName;
-use url::Url;
 
 use super::{
     Image, ImageFiles, SignedLoaders, Source, loading,
@@ -67,15 +66,9 @@ fn files(image: Value, table: &Table) -> Checked<ImageFiles> {
 }
 
 pub fn source(value: Value) -> Checked<Source> {
-    let text = value.line()?;
-    let mend = "give a path, or a URL that starts with http:// or https://";
-    let lower = text.to_ascii_lowercase();
-    if !(text.contains("://") || lower.starts_with("http:") || lower.starts_with("https:")) {
-        return value.path().map(Source::Path);
-    }
-    match Url::parse(&text) {
-        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Source::Url(url)),
-        Ok(url) => Err(value.refuse(format!("muster does not fetch {} URLs", url.scheme()), mend)),
-        Err(error) => Err(value.refuse(format!("this is not a valid URL: {error}"), mend)),
+    match Source::url(&value.line()?) {
+        Ok(Some(url)) => Ok(url),
+        Ok(None) => value.path().map(Source::Path),
+        Err(bad) => Err(value.refuse(bad.to_string(), Source::HOW_TO_WRITE)),
     }
 }

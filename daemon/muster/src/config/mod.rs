@@ -35,6 +35,7 @@ use std::path::Path;
 
 pub use model::*;
 pub use problem::Problems;
+pub use redact::redact;
 pub use server::Server;
 
 use declarations::Declarations;

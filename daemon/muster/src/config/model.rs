@@ -130,6 +130,31 @@ pub enum Source {
     Url(Url),
 }
 
+/// It never repeats the URL, which may hold credentials.
+#[derive(Debug, thiserror::Error)]
+pub enum BadUrl {
+    #[error("muster does not fetch {0} URLs")]
+    Scheme(String),
+    #[error("this is not a valid URL: {0}")]
+    Syntax(url::ParseError),
+}
+
+impl Source {
+    pub const HOW_TO_WRITE: &str = "give a path, or a URL that starts with http:// or https://";
+
+    /// `None` where `text` is meant as a path.
+    pub fn url(text: &str) -> Result<Option<Self>, BadUrl> {
+        let lower = text.to_ascii_lowercase();
+        if !(text.contains("://") || lower.starts_with("http:") || lower.starts_with("https:")) {
+            return Ok(None);
+        }
+        match Url::parse(text).map_err(BadUrl::Syntax)? {
+            url if matches!(url.scheme(), "http" | "https") => Ok(Some(Self::Url(url))),
+            url => Err(BadUrl::Scheme(url.scheme().to_owned())),
+        }
+    }
+}
+
 impl fmt::Display for Source {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

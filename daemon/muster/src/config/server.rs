@@ -8,7 +8,7 @@ use muster_core::name::Domain;
 
 use self::ipxe_build::IpxeBuild;
 use super::{
-    problem::{Checked, Problem, Report, Reported},
+    problem::{Checked, Report, Reported},
     syntax::Document,
     table::{Shape, Table},
     value::Value,
@@ -61,10 +61,7 @@ impl<'a> Keys<'a> {
             is_partial |= entries.is_err();
             for value in entries.unwrap_or_default() {
                 match values.iter().find(|first| first.key == value.key) {
-                    Some(first) => {
-                        let problem = Problem::new(format!("`{}` is set twice", value.key), "remove one of them");
-                        report.add(problem.at(value.key_place).and(first.key_place, "first set here"));
-                    }
+                    Some(first) => value.refuse_repeat(*first, "remove one of them"),
                     None => values.push(value),
                 }
             }

@@ -60,6 +60,12 @@ impl<'a> Value<'a> {
         self.report.add(Problem::new(cause, mend).at(self.place).and(other.place, label))
     }
 
+    /// Refuses this key for having been set as `first` already.
+    pub fn refuse_repeat(self, first: Value, mend: &str) {
+        let problem = Problem::new(format!("`{}` is set twice", self.key), mend);
+        self.report.add(problem.at(self.key_place).and(first.key_place, "first set here"));
+    }
+
     pub fn mistyped(self, wanted: &str, mend: impl AsRef<str>) -> Reported {
         let found = match self.node {
             DeValue::String(_) => "text",

@@ -48,3 +48,9 @@ impl ImageError {
 pub fn ramdisk_dir(state_dir: &Path, arch: Arch) -> PathBuf {
     state_dir.join("ramdisk").join(arch.to_string())
 }
+
+pub(crate) fn sum_of(digest: ring::digest::Digest) -> Sha256 {
+    let mut sha256 = Sha256([0; 32]);
+    sha256.0.copy_from_slice(digest.as_ref());
+    sha256
+}

@@ -13,7 +13,7 @@ use ring::digest;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{Compression, ImageError, source};
+use super::{Compression, ImageError, source, sum_of};
 use crate::config::Source;
 
 #[derive(Debug, Clone)]
@@ -149,8 +149,7 @@ impl ImageStore {
             bytes += chunk.len() as u64;
             file.write_all(&chunk).await.map_err(store_error)?;
         }
-        let mut sha256 = Sha256([0; 32]);
-        sha256.0.copy_from_slice(hash.finish().as_ref());
+        let sha256 = sum_of(hash.finish());
         if let Some(expected) = expected.filter(|expected| *expected != sha256) {
             return Err(ImageError::Checksum { from: Box::new(from.clone()), expected, found: sha256 });
         }

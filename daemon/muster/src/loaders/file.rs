@@ -10,6 +10,8 @@ use bytes::Bytes;
 use muster_core::{digest::Sha256, text::byte_size};
 use ring::digest;
 
+use crate::images::sum_of;
+
 /// Many times the largest build of iPXE or GRUB.
 pub(super) const MAX_BYTES: u64 = 64 << 20;
 
@@ -42,10 +44,4 @@ pub(super) fn open_plain(path: &Path) -> io::Result<File> {
         return Err(io::Error::other("it is not a plain file"));
     }
     File::open(path)
-}
-
-pub(super) fn sum_of(digest: digest::Digest) -> Sha256 {
-    let mut sha256 = Sha256([0; 32]);
-    sha256.0.copy_from_slice(digest.as_ref());
-    sha256
 }

@@ -10,7 +10,6 @@ use muster_core::firmware::{Arch, Efi, Loader};
 
 use crate::config::{
     problem::Checked,
-    redact::redact,
     table::{Shape, Table},
     value::Value,
 };
@@ -39,13 +38,6 @@ pub struct IpxeBuild {
     pub inputs: Vec<PathBuf>,
     /// For each loader.
     pub timeout: Duration,
-}
-
-impl IpxeBuild {
-    /// A command may print the secrets that the configuration gave it.
-    pub fn without_secrets(&self, output: &str) -> String {
-        redact(output)
-    }
 }
 
 pub fn read(value: Value) -> Checked<IpxeBuild> {

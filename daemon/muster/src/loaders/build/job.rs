@@ -15,10 +15,8 @@ use ring::digest::{Context, SHA256};
 use super::BuildError;
 use crate::{
     config::Server,
-    loaders::{
-        LoaderFile,
-        file::{open_plain, sum_of},
-    },
+    images::sum_of,
+    loaders::{LoaderFile, file::open_plain},
 };
 
 const BUILT_IN_SCRIPT: &[u8] = include_bytes!("../../../../../ipxe/embedded.ipxe");

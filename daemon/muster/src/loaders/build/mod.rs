@@ -18,7 +18,10 @@ use super::{
     LoaderError, LoaderFile, Loaders, Misfit, binary, blocking,
     cache::{Cache, Record, Shelf},
 };
-use crate::{config::Server, error::chain};
+use crate::{
+    config::{Server, redact},
+    error::chain,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum BuildError {
@@ -110,7 +113,8 @@ pub async fn build(server: &Server, loader: Loader, when: When, tell: fn(&str)) 
     fs::write(&script, &job.script.bytes).map_err(BuildError::Scratch)?;
     let ended = process::run(job.command(&script, &output), settings.timeout).await;
     let ended = ended.map_err(|cause| BuildError::Start { program: job.program.clone(), cause })?;
-    let failed = |fault| BuildError::Failed { fault, output: log_tail(&settings.without_secrets(&ended.tail)) };
+    // A command may print the secrets that the configuration gave it.
+    let failed = |fault| BuildError::Failed { fault, output: log_tail(&redact(&ended.tail)) };
     let file = match ended.status {
         None => Err(Fault::TimedOut(settings.timeout)),
         Some(status) if !status.success() => Err(Fault::Status(status)),

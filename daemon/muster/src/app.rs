@@ -139,6 +139,10 @@ impl App {
         self.config.machines.get(&name.parse::<MachineName>().ok()?).cloned()
     }
 
+    pub fn machine_by_name_or_mac(&self, who: &str) -> Option<Arc<Machine>> {
+        self.machine(who).or_else(|| self.config.machines_by_mac.get(&who.parse().ok()?).cloned())
+    }
+
     /// `system`, at the address that the machine has now if it has left the recorded one.
     pub fn present_address(&self, machine: &Machine, system: &SshTarget) -> SshTarget {
         let addresses = self.addresses(machine);

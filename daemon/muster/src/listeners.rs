@@ -8,7 +8,7 @@ use std::{
 
 use futures_util::{FutureExt, future::BoxFuture};
 use muster_core::dhcp::{PROXY_PORT, SERVER_PORT, Services};
-use tokio::task::JoinHandle;
+use tokio::{sync::watch, task::JoinHandle};
 use tracing::{error, info, warn};
 
 use crate::{
@@ -103,11 +103,13 @@ pub async fn start(app: App) -> Result<JoinHandle<()>, ListenError> {
     }
     app.config.networks.values().filter_map(|network| network.lack()).for_each(|lack| warn!("{lack}"));
     let (dns, tftp, http) = (NameServer::new(app.clone()), Tftp::new(app.clone()), BootPort::new(app.clone()));
+    // Before the first plan is made, so that no change is missed and none is planned twice.
+    let loaders = app.loaders.changes();
     let mut listeners = Listeners { app, dns, tftp, http, running: HashMap::new(), forgone: HashMap::new() };
     listeners.adopt(layout);
     match listeners.reconcile().await.into_iter().next() {
         Some(error) => Err(error),
-        None => Ok(tokio::spawn(listeners.follow(watcher))),
+        None => Ok(tokio::spawn(listeners.follow(watcher, loaders))),
     }
 }
 
@@ -122,10 +124,8 @@ struct Listeners {
 }
 
 impl Listeners {
-    async fn follow(mut self, mut watcher: LinkWatcher) {
+    async fn follow(mut self, mut watcher: LinkWatcher, mut loaders: watch::Receiver<impl Sized>) {
         let mut reported = HashSet::new();
-        let mut loaders = self.app.loaders.changes();
-        loaders.mark_changed();
         loop {
             tokio::select! {
                 _ = tokio::time::timeout(RETRY_AFTER, watcher.changed()) => {}

@@ -53,7 +53,7 @@ pub struct Moment {
 
 pub(super) async fn explain(State(app): State<App>, Path(who): Path<String>) -> Result<Json<Explanation>, ApiError> {
     let asked = who.parse::<MacAddr>().ok();
-    let machine = app.machine(&who).or_else(|| app.config.machines_by_mac.get(&asked?).cloned());
+    let machine = app.machine_by_name_or_mac(&who);
     let mac: Vec<MacAddr> = match &machine {
         Some(machine) => machine.nics.iter().map(|nic| nic.mac).collect(),
         None => vec![asked.ok_or(ApiError::NoSuchMachine(who))?],

@@ -15,6 +15,7 @@ use muster_core::{
     dhcp::ClientId,
     firmware::{Efi, Loader},
     lifecycle::Input,
+    name::MachineName,
     trail::{Channel, File, Outcome, Step},
 };
 pub use name::Name;
@@ -83,15 +84,14 @@ impl Visit {
 
     /// The second stage of the shim that the peer was sent to, or has fetched.
     pub fn awaited_second_stage(&self) -> Option<Loader> {
-        self.last_loader()?.second_stage()
+        self.app.dhcp.last_loader(self.client.as_ref()?)?.second_stage()
     }
 
     pub async fn open(mut self, name: Name) -> Result<Content, Denial> {
         let (file, content) = match name {
             Name::Loader { loader, folder } => {
-                let owner = folder.as_ref().map(|name| self.app.config.machines.get(name).cloned());
                 let loader = self.meant_loader(loader, folder.is_some());
-                (File::Loader(loader), self.loader(loader, owner, File::Loader(loader)).await)
+                (File::Loader(loader), self.loader(loader, folder.as_ref(), File::Loader(loader)).await)
             }
             Name::Entry(dialect) => {
                 self.note(File::Entry, Outcome::Sent);
@@ -111,8 +111,7 @@ impl Visit {
                 (traced, content.map_err(Denial::Unavailable))
             }
             Name::KernelShim { machine, arch } => {
-                let owner = Some(self.app.config.machines.get(&machine).cloned());
-                (File::KernelShim, self.loader(Loader::Efi(arch, Efi::Shim), owner, File::KernelShim).await)
+                (File::KernelShim, self.loader(Loader::Efi(arch, Efi::Shim), Some(&machine), File::KernelShim).await)
             }
             Name::Optional(name) => {
                 if let Some(client) = self.client.as_ref().filter(|_| name == "autoexec.ipxe" && !self.is_peek) {
@@ -149,9 +148,12 @@ impl Visit {
     }
 
     /// `owner` is what the folder names, if there is one. At the root, the peer's own machine counts.
-    async fn loader(&self, loader: Loader, owner: Option<Option<Arc<Machine>>>, file: File) -> Result<Content, Denial> {
-        let machine = owner.map(|owner| owner.ok_or(Denial::NotFound)).transpose()?.or_else(|| self.machine().cloned());
-        let own = match (loader, machine.as_ref().and_then(|machine| machine.profile.as_ref())) {
+    async fn loader(&self, loader: Loader, owner: Option<&MachineName>, file: File) -> Result<Content, Denial> {
+        let machine = match owner {
+            Some(name) => Some(self.app.config.machines.get(name).ok_or(Denial::NotFound)?),
+            None => self.machine(),
+        };
+        let own = match (loader, machine.and_then(|machine| machine.profile.as_ref())) {
             (Loader::Efi(_, program), Some(profile)) => profile.own_loader(program),
             _ => None,
         };
@@ -178,9 +180,5 @@ impl Visit {
 
     fn machine(&self) -> Option<&Arc<Machine>> {
         self.app.config.machines_by_mac.get(&self.client.as_ref()?.mac()?)
-    }
-
-    fn last_loader(&self) -> Option<Loader> {
-        self.app.dhcp.last_loader(self.client.as_ref()?)
     }
 }

@@ -19,8 +19,7 @@ use crate::{
 impl Visit {
     pub(super) async fn script(&mut self, dialect: Dialect, arch: Arch, whose: &str) -> Result<Content, Denial> {
         let mac = whose.parse::<MacAddr>().ok();
-        let by_mac = || self.app.config.machines_by_mac.get(&mac?).cloned();
-        let Some(machine) = self.app.machine(whose).or_else(by_mac) else {
+        let Some(machine) = self.app.machine_by_name_or_mac(whose) else {
             let mac = mac.ok_or(Denial::NotFound)?;
             self.client = Some(ClientId::Mac(mac));
             return self.turn_away(dialect, &mac.to_string(), NoBoot::Undeclared);

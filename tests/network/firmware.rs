@@ -28,7 +28,7 @@ pub struct Firmware {
     options: Vec<u8>,
 }
 
-pub struct Answer(Vec<u8>);
+pub struct Answer(pub Vec<u8>);
 
 impl Firmware {
     pub fn plug(site: &Site, number: u8, architecture: u8) -> Result<Self> {

@@ -10,6 +10,8 @@ use std::{
 use anyhow::Result;
 use muster_core::mac::MacAddr;
 
+use crate::firmware::Answer;
+
 const OPTIONS: usize = 240;
 /// Mask, router, vendor class, TFTP server and boot file, as ROMs ask for them.
 const WANTED: &[u8] = &[1, 3, 60, 66, 67];
@@ -92,16 +94,13 @@ impl Discover {
 
 impl Offer {
     fn read(reply: &[u8]) -> Self {
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end_matches('\0').to_owned();
-        let (mut options, mut vendor_class) = (&reply[OPTIONS..], None);
-        while let [code @ 1..=254, length, rest @ ..] = options {
-            let data;
-            (data, options) = rest.split_at(usize::from(*length));
-            if *code == 60 {
-                vendor_class = Some(text(data));
-            }
+        let answer = Answer(reply.to_vec());
+        Self {
+            next_server: Ipv4Addr::new(reply[20], reply[21], reply[22], reply[23]),
+            file: answer.file(),
+            vendor_class: answer
+                .option(60)
+                .map(|class| String::from_utf8_lossy(class).trim_end_matches('\0').to_owned()),
         }
-        let next_server = Ipv4Addr::new(reply[20], reply[21], reply[22], reply[23]);
-        Self { next_server, file: text(&reply[108..236]), vendor_class }
     }
 }

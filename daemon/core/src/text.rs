@@ -35,6 +35,11 @@ pub fn byte_size(bytes: u64) -> String {
     format!("{} {}", amount.trim_end_matches(".0"), UNITS[power])
 }
 
+/// The numbers in a version, by which `6.1.0-9` sorts before `6.1.0-40`.
+pub fn version_numbers(version: &str) -> Vec<u64> {
+    version.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -14,7 +14,7 @@ use ring::digest;
 use url::{Host, Url};
 
 use super::JoinError;
-use crate::random;
+use crate::{images::sum_of, random};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const SIGNATURE_POLL: Duration = Duration::from_millis(500);
@@ -186,10 +186,7 @@ fn read_discovery(kubeconfig: &str) -> Result<Discovery, JoinError> {
 fn public_key_hashes(pem: &[u8]) -> Vec<Sha256> {
     x509_parser::pem::Pem::iter_from_buffer(pem)
         .map_while(Result::ok)
-        .filter_map(|block| {
-            digest::digest(&digest::SHA256, block.parse_x509().ok()?.public_key().raw).as_ref().try_into().ok()
-        })
-        .map(Sha256)
+        .filter_map(|block| Some(sum_of(digest::digest(&digest::SHA256, block.parse_x509().ok()?.public_key().raw))))
         .collect()
 }
 

@@ -6,6 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
+use muster_core::text::version_numbers;
 use tempfile::NamedTempFile;
 
 pub const KERNEL: &str = "vmlinuz";
@@ -166,10 +167,6 @@ fn installed_kernels(root: &Path) -> Vec<Kernel> {
         (version_numbers(&kernel.version), plainness)
     });
     kernels
-}
-
-fn version_numbers(version: &str) -> Vec<u64> {
-    version.split(|character: char| !character.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
 }
 
 fn choose_kernel(mut installed: Vec<Kernel>, wanted: Option<&str>, running: &str) -> Result<Kernel, RamdiskError> {

@@ -8,7 +8,10 @@ use std::{
     sync::LazyLock,
 };
 
-use muster_core::firmware::{Efi, Loader};
+use muster_core::{
+    firmware::{Efi, Loader},
+    text::version_numbers,
+};
 use serde::Deserialize;
 
 const VENDOR_MARK: &str = "{vendor}";
@@ -74,16 +77,12 @@ fn existing(root: &Path, pattern: &str) -> Vec<PathBuf> {
         None => vec![root.join(pattern)],
         Some((parent, rest)) => {
             let mut versions: Vec<_> = fs::read_dir(root.join(parent)).into_iter().flatten().flatten().collect();
-            versions.sort_by_cached_key(|folder| Reverse(numbers_in(&folder.file_name().to_string_lossy())));
+            versions.sort_by_cached_key(|folder| Reverse(version_numbers(&folder.file_name().to_string_lossy())));
             versions.into_iter().map(|folder| folder.path().join(rest)).collect()
         }
     };
     paths.retain(|path| path.exists());
     paths
-}
-
-fn numbers_in(version: &str) -> Vec<u64> {
-    version.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok()).collect()
 }
 
 #[cfg(test)]

@@ -27,6 +27,8 @@ const SETTINGS: Template = Template {
 const ORDER: Template =
     Template { name: "order.sh", language: Language::Shell, source: include_str!("../../../../templates/order.sh.j2") };
 const HANDSHAKE: &str = include_str!("../../../../templates/runtime.sh");
+const FACTS: &str = include_str!("../../../../templates/facts.sh");
+const DISKS: &str = include_str!("../../../../templates/disks.sh");
 const DISK_IMAGE_INSTALLER: &str = include_str!("../../../../templates/disk-image.sh");
 
 /// `muster_key` is muster's public key: the runtime lets nobody else in.
@@ -38,7 +40,7 @@ pub fn script(profile: &Profile, urls: &Urls, muster_key: &str) -> Result<String
         "heartbeat_seconds": HEARTBEAT.as_secs(),
         "authorized_keys": muster_key,
     }))?;
-    Ok(format!("{settings}\n{HANDSHAKE}\n{DISK_IMAGE_INSTALLER}\nmain\n"))
+    Ok(format!("{settings}\n{HANDSHAKE}\n{FACTS}\n{DISKS}\n{DISK_IMAGE_INSTALLER}\nmain\n"))
 }
 
 pub enum Action<'a> {

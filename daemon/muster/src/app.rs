@@ -17,7 +17,7 @@ use tokio::sync::watch;
 
 use crate::{
     address_book::AddressBook,
-    config::{Config, DhcpMode, ImageFiles, Machine, Network, Source},
+    config::{Config, DhcpMode, ImageFiles, LiveConfig, Machine, Network, Source},
     dhcp::{Dhcp, Surroundings},
     images::{self, ImageError, ImageStore, StoredFile, ramdisk},
     loaders::Loaders,
@@ -39,7 +39,7 @@ pub const DATABASE: &str = "muster.db";
 pub struct App(Arc<Parts>);
 
 pub struct Parts {
-    pub config: Arc<Config>,
+    config: LiveConfig,
     pub store: Store,
     pub tracker: Tracker,
     pub images: ImageStore,
@@ -77,7 +77,8 @@ impl App {
         let store = Store::open(&state_dir.join(DATABASE))?;
         let tracker = Tracker::load(store.clone()).await.context("cannot read the machines' records")?;
         let leases = store.run(|db| leases::restore(db, Timestamp::now())).await.context("cannot read the leases")?;
-        let (book, witness) = (AddressBook::new(&config, &leases), Witness::new(config.clone()));
+        let live = LiveConfig::new(config.clone());
+        let (book, witness) = (AddressBook::new(&config, &leases), Witness::new(live.clone()));
         for machine in config.machines.values() {
             let unreserved = machine.nics.iter().find(|nic| nic.ip.is_none());
             if let Some((nic, pinned)) = unreserved.zip(tracker.record(&machine.name).pinned)
@@ -88,7 +89,7 @@ impl App {
             }
         }
         let surroundings = Surroundings {
-            config: config.clone(),
+            config: live.clone(),
             store: store.clone(),
             tracker: tracker.clone(),
             book: book.clone(),
@@ -100,7 +101,7 @@ impl App {
             ssh_key: SshKey::load_or_generate(state_dir)?,
             dhcp: Dhcp::new(leases, surroundings),
             layout: watch::Sender::default(),
-            config,
+            config: live,
             store,
             tracker,
             book,
@@ -108,8 +109,13 @@ impl App {
         })))
     }
 
-    pub fn network_of(&self, address: Ipv4Addr) -> Option<&Network> {
-        self.config.networks.get(self.layout.borrow().network_of(address)?).map(Arc::as_ref)
+    /// As it is now. It may be replaced at any time.
+    pub fn config(&self) -> Arc<Config> {
+        self.config.get()
+    }
+
+    pub fn network_of(&self, address: Ipv4Addr) -> Option<Arc<Network>> {
+        self.config().networks.get(self.layout.borrow().network_of(address)?).cloned()
     }
 
     /// An address on no network of ours gets whatever it can reach.
@@ -126,7 +132,7 @@ impl App {
         let neighbour = self.is_foreign(address).then(|| neighbours::mac_of(address)).flatten();
         // Another server may have moved the address without our hearing of it. The neighbour may
         // also be a router that answers for the client, so a stranger comes last.
-        let declared = neighbour.filter(|mac| self.config.machines_by_mac.contains_key(mac));
+        let declared = neighbour.filter(|mac| self.config().machines_by_mac.contains_key(mac));
         declared.map(ClientId::Mac).or_else(|| self.book.client_at(address)).or(neighbour.map(ClientId::Mac))
     }
 
@@ -136,11 +142,11 @@ impl App {
     }
 
     pub fn machine(&self, name: &str) -> Option<Arc<Machine>> {
-        self.config.machines.get(&name.parse::<MachineName>().ok()?).cloned()
+        self.config().machines.get(&name.parse::<MachineName>().ok()?).cloned()
     }
 
     pub fn machine_by_name_or_mac(&self, who: &str) -> Option<Arc<Machine>> {
-        self.machine(who).or_else(|| self.config.machines_by_mac.get(&who.parse().ok()?).cloned())
+        self.machine(who).or_else(|| self.config().machines_by_mac.get(&who.parse().ok()?).cloned())
     }
 
     /// `system`, at the address that the machine has now if it has left the recorded one.
@@ -170,7 +176,7 @@ impl App {
     }
 
     async fn ramdisk_file(&self, arch: Arch, name: &str) -> Result<StoredFile, ImageError> {
-        let dir = images::ramdisk_dir(&self.config.server.state_dir, arch);
+        let dir = images::ramdisk_dir(&self.config().server.state_dir, arch);
         match self.images.fetch(&Source::Path(dir.join(name)), None).await {
             Err(ImageError::Read { source, .. }) if source.kind() == std::io::ErrorKind::NotFound => {
                 Err(ImageError::NoRamdisk { dir, arch })
@@ -191,17 +197,14 @@ impl App {
         let profile = machine.profile.as_ref().ok_or(OrderError::NoImage)?;
         let ImageFiles::Disk { source, sha256 } = &profile.image.files else { return Err(OrderError::NoImage) };
         let (image, compression) = self.images.fetch_disk_image(source, *sha256).await?;
-        let system = System {
-            machine,
-            profile,
-            domain: self.config.server.domain.as_ref(),
-            muster_key: self.ssh_key.public_line(),
-        };
+        let config = self.config();
+        let system =
+            System { machine, profile, domain: config.server.domain.as_ref(), muster_key: self.ssh_key.public_line() };
         let details = InstallDetails {
             id,
             wipe,
             disk,
-            image_url: Urls::stored(SocketAddrV4::new(*server, self.config.server.http_port), image.sha256),
+            image_url: Urls::stored(SocketAddrV4::new(*server, self.config().server.http_port), image.sha256),
             image_sha256: image.sha256,
             image_bytes: image.bytes,
             compression,

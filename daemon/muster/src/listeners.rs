@@ -94,14 +94,14 @@ impl Drop for Running {
 /// Returns once everything present is listening. Aborting the task closes every listener.
 pub async fn start(app: App) -> Result<JoinHandle<()>, ListenError> {
     let mut watcher = LinkWatcher::open()?;
-    let layout = Layout::new(&app.config, &watcher.links().await?);
+    let layout = Layout::new(&app.config(), &watcher.links().await?);
     if !layout.mismatches.is_empty() {
         return Err(ListenError::Mismatches(layout.mismatches));
     }
-    if app.config.networks.values().all(|network| network.interface.is_none()) {
+    if app.config().networks.values().all(|network| network.interface.is_none()) {
         warn!("nothing is served: no network names an interface, and even relays need one to reach muster on");
     }
-    app.config.networks.values().filter_map(|network| network.lack()).for_each(|lack| warn!("{lack}"));
+    app.config().networks.values().filter_map(|network| network.lack()).for_each(|lack| warn!("{lack}"));
     let (dns, tftp, http) = (NameServer::new(app.clone()), Tftp::new(app.clone()), BootPort::new(app.clone()));
     // Before the first plan is made, so that no change is missed and none is planned twice.
     let loaders = app.loaders.changes();
@@ -133,7 +133,7 @@ impl Listeners {
             }
             let mut failures = Vec::new();
             match watcher.links().await {
-                Ok(links) => self.adopt(Layout::new(&self.app.config, &links)),
+                Ok(links) => self.adopt(Layout::new(&self.app.config(), &links)),
                 Err(error) => failures.push(error.into()),
             }
             failures.extend(self.reconcile().await);
@@ -162,12 +162,12 @@ impl Listeners {
 
     fn replan(&self) {
         let app = &self.app;
-        app.dhcp.set_plan(dhcp::plan(&app.config, &app.layout.borrow(), &app.loaders));
+        app.dhcp.set_plan(dhcp::plan(&app.config(), &app.layout.borrow(), &app.loaders));
     }
 
     /// DHCP comes last, so that no machine is sent to a port that is not open yet.
     fn wanted(&self) -> Vec<Listener> {
-        let (config, layout) = (&self.app.config, self.app.layout.borrow());
+        let (config, layout) = (&self.app.config(), self.app.layout.borrow());
         let with = |service: fn(Services) -> bool| {
             layout.endpoints.iter().filter(move |at| service(config.networks[&at.network].services)).cloned()
         };
@@ -219,7 +219,7 @@ impl Listeners {
     }
 
     fn is_optional(&self, listener: &Listener) -> bool {
-        matches!(listener, Listener::Dns(endpoint) if self.app.config.networks[&endpoint.network].dns_is_optional)
+        matches!(listener, Listener::Dns(endpoint) if self.app.config().networks[&endpoint.network].dns_is_optional)
     }
 
     fn port(&self, listener: &Listener) -> Port {
@@ -228,7 +228,7 @@ impl Listeners {
             Listener::ProxyPort(interface) => (Protocol::Dhcp, interface.endpoint(), PROXY_PORT),
             Listener::Dns(endpoint) => (Protocol::Dns, endpoint, dns::PORT),
             Listener::Tftp(endpoint) => (Protocol::Tftp, endpoint, tftp::PORT),
-            Listener::Http(endpoint) => (Protocol::Http, endpoint, self.app.config.server.http_port),
+            Listener::Http(endpoint) => (Protocol::Http, endpoint, self.app.config().server.http_port),
         };
         Port { protocol, endpoint: endpoint.clone(), number }
     }

@@ -33,10 +33,10 @@ pub async fn run(app: App) {
     sweep.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
-            _ = sweep.tick() => app.config.machines.values().for_each(|machine| review(&app, machine, &mut running)),
+            _ = sweep.tick() => app.config().machines.values().for_each(|machine| review(&app, machine, &mut running)),
             Ok(()) = changes.changed() => {
-                for machine in app.tracker.take_changed().iter().filter_map(|name| app.config.machines.get(name)) {
-                    review(&app, machine, &mut running);
+                for machine in app.tracker.take_changed().iter().filter_map(|name| app.machine(name.as_str())) {
+                    review(&app, &machine, &mut running);
                 }
             }
         }

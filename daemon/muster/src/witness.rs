@@ -15,7 +15,7 @@ use muster_core::{
 use serde::{Deserialize, Serialize};
 use tracing::{debug, warn};
 
-use crate::{config::Config, net::Throttle};
+use crate::{config::LiveConfig, net::Throttle};
 
 const OTHER_SERVERS: usize = 32;
 
@@ -58,7 +58,7 @@ impl Display for OtherServer {
 
 #[derive(Clone)]
 pub struct Witness {
-    config: Arc<Config>,
+    config: LiveConfig,
     seen: Arc<Mutex<Seen>>,
     warnings: Arc<Throttle>,
 }
@@ -72,14 +72,14 @@ struct Seen {
 }
 
 impl Witness {
-    pub fn new(config: Arc<Config>) -> Self {
+    pub fn new(config: LiveConfig) -> Self {
         let malformed = [Protocol::Dhcp, Protocol::Tftp, Protocol::Http, Protocol::Dns].map(|it| (it, 0)).into();
         let seen = Seen { trails: Trails::default(), malformed, other_servers: Vec::new(), closed_ports: Vec::new() };
         Self { config, seen: Arc::new(Mutex::new(seen)), warnings: Arc::new(Throttle::new(8, 1)) }
     }
 
     pub fn note(&self, client: &ClientId, step: Step) {
-        let is_declared = client.mac().is_some_and(|mac| self.config.machines_by_mac.contains_key(&mac));
+        let is_declared = client.mac().is_some_and(|mac| self.config.get().machines_by_mac.contains_key(&mac));
         self.seen().trails.note(client, is_declared, step, Timestamp::now());
     }
 

@@ -92,7 +92,7 @@ fn declared_machine(app: &App, name: String) -> Result<Arc<Machine>, ApiError> {
 }
 
 async fn list_machines(State(app): State<App>) -> Json<Vec<MachineView>> {
-    Json(app.config.machines.values().map(|machine| MachineView::of(&app, machine)).collect())
+    Json(app.config().machines.values().map(|machine| MachineView::of(&app, machine)).collect())
 }
 
 async fn show_machine(State(app): State<App>, Path(name): Path<String>) -> Result<Json<MachineView>, ApiError> {
@@ -164,6 +164,6 @@ async fn list_leases(State(app): State<App>) -> Result<Json<Vec<Lease>>, ApiErro
 pub type ServedLoaders = BTreeMap<String, Sha256>;
 
 async fn refresh_loaders(State(app): State<App>) -> Result<Json<ServedLoaders>, ApiError> {
-    app.loaders.refresh(&app.config.server).await?;
+    app.loaders.refresh(&app.config().server).await?;
     Ok(Json(Loader::all().filter_map(|loader| Some((loader.to_string(), app.loaders.get(loader)?.sha256))).collect()))
 }

@@ -40,8 +40,8 @@ pub(super) async fn list(State(app): State<App>) -> Json<NetworksView> {
 
 impl NetworksView {
     pub(super) fn of(app: &App) -> Self {
-        let layout = app.layout.borrow();
-        let networks = app.config.networks.values().map(|network| {
+        let (config, layout) = (app.config(), app.layout.borrow());
+        let networks = config.networks.values().map(|network| {
             let services = network.services;
             let services =
                 [(services.dns, Protocol::Dns), (services.tftp, Protocol::Tftp), (services.http, Protocol::Http)];
@@ -56,7 +56,7 @@ impl NetworksView {
         });
         let absences = layout.absences.iter().map(ToString::to_string);
         let mismatches = layout.mismatches.iter().map(ToString::to_string);
-        let lacks = app.config.networks.values().filter_map(|network| network.lack());
+        let lacks = config.networks.values().filter_map(|network| network.lack());
         Self {
             networks: networks.collect(),
             problems: absences.chain(mismatches).chain(lacks).chain(app.witness.closed_ports()).collect(),

@@ -65,7 +65,7 @@ impl Denial {
 
 impl Visit {
     pub fn new(app: &App, peer: Ipv4Addr, server: Ipv4Addr, channel: Channel) -> Self {
-        let server = SocketAddrV4::new(server, app.config.server.http_port);
+        let server = SocketAddrV4::new(server, app.config().server.http_port);
         Self { app: app.clone(), peer, server, channel, is_peek: false, client: app.client_at(peer) }
     }
 
@@ -99,7 +99,7 @@ impl Visit {
             }
             Name::Script { dialect, arch, whose } => (File::Script, self.script(dialect, arch, &whose).await),
             Name::BootFile { machine, arch, file } => {
-                let machine = self.app.config.machines.get(&machine).ok_or(Denial::NotFound)?;
+                let machine = &self.app.machine(machine.as_str()).ok_or(Denial::NotFound)?;
                 let traced = match file {
                     BootFile::Kernel => File::Kernel,
                     BootFile::Initrd(index) => File::Initrd(index),
@@ -150,10 +150,10 @@ impl Visit {
     /// `owner` is what the folder names, if there is one. At the root, the peer's own machine counts.
     async fn loader(&self, loader: Loader, owner: Option<&MachineName>, file: File) -> Result<Content, Denial> {
         let machine = match owner {
-            Some(name) => Some(self.app.config.machines.get(name).ok_or(Denial::NotFound)?),
+            Some(name) => Some(self.app.machine(name.as_str()).ok_or(Denial::NotFound)?),
             None => self.machine(),
         };
-        let own = match (loader, machine.and_then(|machine| machine.profile.as_ref())) {
+        let own = match (loader, machine.as_ref().and_then(|machine| machine.profile.as_ref())) {
             (Loader::Efi(_, program), Some(profile)) => profile.own_loader(program),
             _ => None,
         };
@@ -178,7 +178,7 @@ impl Visit {
         Download::new(self.clone(), file)
     }
 
-    fn machine(&self) -> Option<&Arc<Machine>> {
-        self.app.config.machines_by_mac.get(&self.client.as_ref()?.mac()?)
+    fn machine(&self) -> Option<Arc<Machine>> {
+        self.app.config().machines_by_mac.get(&self.client.as_ref()?.mac()?).cloned()
     }
 }

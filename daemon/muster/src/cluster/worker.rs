@@ -85,7 +85,7 @@ async fn node_address(
     system: &SshTarget,
 ) -> Result<Ipv4Addr, JoinError> {
     let Some(network) = &cluster.network else { return Ok(system.address) };
-    let subnet = app.config.networks.get(network).and_then(|network| network.subnet);
+    let subnet = app.config().networks.get(network).and_then(|network| network.subnet);
     let leases = app.store.run(|db| leases::list(db, jiff::Timestamp::now())).await.unwrap_or_default();
     let on_network = machine.nics.iter().find_map(|nic| {
         let reserved = nic
@@ -95,6 +95,6 @@ async fn node_address(
             leases.iter().find(|lease| lease.mac == Some(nic.mac) && lease.network == *network).map(|lease| lease.ip)
         })
     });
-    let only_choice = (machine.nics.len() == 1 && app.config.networks.len() == 1).then_some(system.address);
+    let only_choice = (machine.nics.len() == 1 && app.config().networks.len() == 1).then_some(system.address);
     on_network.or(only_choice).ok_or_else(|| JoinError::NoNodeAddress(network.clone()))
 }

@@ -14,6 +14,7 @@ mod encoding;
 mod file;
 mod image;
 mod kernel_args;
+mod live;
 mod loading;
 mod machine;
 mod model;
@@ -33,6 +34,7 @@ mod value;
 
 use std::path::Path;
 
+pub use live::LiveConfig;
 pub use model::*;
 pub use problem::Problems;
 pub use redact::redact;

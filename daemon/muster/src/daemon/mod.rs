@@ -46,13 +46,14 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
 }
 
 async fn build_loaders(app: &App) -> Infallible {
-    loaders::build::fill_cache(&app.config.server, &app.loaders).await;
+    loaders::build::fill_cache(&app.config().server, &app.loaders).await;
     std::future::pending().await
 }
 
 /// What a waiting machine was told, and what is said of it, may rest on an older configuration.
 async fn replan(app: &App) -> Result<(), ApplyError> {
-    let machines = app.config.machines.values();
-    let waiting = machines.filter(|machine| app.tracker.record(&machine.name).state == State::AwaitingInstall);
+    let config = app.config();
+    let waiting =
+        config.machines.values().filter(|machine| app.tracker.record(&machine.name).state == State::AwaitingInstall);
     futures_util::future::try_join_all(waiting.map(|machine| app.tracker.apply(machine, Input::Tick))).await.map(drop)
 }

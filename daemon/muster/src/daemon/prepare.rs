@@ -8,7 +8,8 @@ use tracing::warn;
 use crate::{app::App, config::ImageFiles, error::chain, images::ImageError, render::BootFile};
 
 pub(super) async fn run(app: App) {
-    for cluster in app.config.clusters.values() {
+    let config = app.config();
+    for cluster in config.clusters.values() {
         if let Err(error) = tokio::fs::File::open(&cluster.kubeconfig).await {
             warn!(
                 "cluster {} cannot be joined yet: cannot read {}: {error}",
@@ -18,7 +19,7 @@ pub(super) async fn run(app: App) {
         }
     }
     let arch = Arch::from_name(std::env::consts::ARCH).unwrap_or_default();
-    let unwritten = app.config.machines.values().filter(|machine| app.tracker.record(&machine.name).install.is_none());
+    let unwritten = config.machines.values().filter(|machine| app.tracker.record(&machine.name).install.is_none());
     let users: BTreeMap<_, _> =
         unwritten.filter_map(|machine| Some((&machine.profile.as_ref()?.image.name, machine))).collect();
     for (name, machine) in users {
@@ -31,7 +32,7 @@ pub(super) async fn run(app: App) {
             }
             break;
         }
-        if let Some(ImageFiles::Disk { source, sha256 }) = app.config.images.get(name).map(|image| &image.files)
+        if let Some(ImageFiles::Disk { source, sha256 }) = config.images.get(name).map(|image| &image.files)
             && let Err(error) = app.images.fetch_disk_image(source, *sha256).await
         {
             report(error);

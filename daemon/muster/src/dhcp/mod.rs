@@ -71,7 +71,7 @@ impl Dhcp {
             self.outlet.journal.overloaded();
             return None;
         };
-        let (now, machine) = (Timestamp::now(), self.outlet.machine(&request.client).cloned());
+        let (now, machine) = (Timestamp::now(), self.outlet.machine(&request.client));
         let netboot = machine.as_ref().map_or(Netboot::Disk, |machine| {
             self.outlet.around.tracker.record(&machine.name).netboot(&declared(machine), now)
         });

@@ -15,7 +15,7 @@ use tokio::{
 use super::{MAX_WAITING, journal::Journal, wire};
 use crate::{
     address_book::AddressBook,
-    config::{Config, Machine},
+    config::{LiveConfig, Machine},
     net::Throttle,
     store::{Store, leases},
     tracker::Tracker,
@@ -24,9 +24,11 @@ use crate::{
 
 /// Probes, delayed offers and notes to the lifecycle that can be under way at once.
 const MAX_ERRANDS: usize = 4096;
+/// In a minute. Only declared machines count.
+const MAX_DISK_BOOTS: usize = 20_000;
 
 pub struct Surroundings {
-    pub config: Arc<Config>,
+    pub config: LiveConfig,
     pub store: Store,
     pub tracker: Tracker,
     pub book: AddressBook,
@@ -53,12 +55,12 @@ pub(super) struct Outlet {
 
 impl Outlet {
     pub fn new(around: Surroundings) -> Self {
-        let disk_boots = Throttle::new(around.config.machines.len(), 1);
+        let disk_boots = Throttle::new(MAX_DISK_BOOTS, 1);
         Self { around, journal: Journal::new(), errands: Arc::new(Semaphore::new(MAX_ERRANDS)), disk_boots }
     }
 
-    pub fn machine(&self, client: &ClientId) -> Option<&Arc<Machine>> {
-        self.around.config.machines_by_mac.get(&client.mac()?)
+    pub fn machine(&self, client: &ClientId) -> Option<Arc<Machine>> {
+        self.around.config.get().machines_by_mac.get(&client.mac()?).cloned()
     }
 
     /// Runs `errand` aside. In a flood it is dropped, like a lost packet.
@@ -119,7 +121,7 @@ impl Outlet {
     }
 
     pub fn tell(&self, client: &ClientId, asker: Asker, reason: &Reason) {
-        self.journal.decided(client, self.machine(client).map(|machine| &machine.name), reason);
+        self.journal.decided(client, self.machine(client).as_ref().map(|machine| &machine.name), reason);
         if !matches!(reason, Reason::Probing(_)) {
             self.around.witness.note(client, Step::Dhcp { asker, reason: reason.clone() });
         }

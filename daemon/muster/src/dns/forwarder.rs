@@ -52,7 +52,7 @@ struct State {
 
 impl Forwarder {
     pub fn new(app: App) -> Self {
-        let resolvers = Resolvers::new(app.config.dns.forwarders.clone());
+        let resolvers = Resolvers::new(app.config().dns.forwarders.clone());
         Self { app, resolvers, state: Mutex::default(), warnings: Throttle::new(1, 1) }
     }
 
@@ -79,7 +79,7 @@ impl Forwarder {
 
     /// Only where we listen: the controller may well have a resolver on another of its addresses.
     fn is_muster(&self, resolver: SocketAddr) -> bool {
-        let (layout, networks) = (self.app.layout.borrow(), &self.app.config.networks);
+        let (layout, networks) = (self.app.layout.borrow(), &self.app.config().networks);
         let mut served = layout.endpoints.iter().filter(|at| networks[&at.network].services.dns);
         resolver.port() == PORT && served.any(|at| resolver.ip().to_canonical() == at.address)
     }

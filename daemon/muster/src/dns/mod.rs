@@ -88,11 +88,11 @@ impl NameServer {
                 return reply.map_or(Reaction::Silence, Reaction::Reply);
             }
         };
-        let (config, query) = (&self.app.config, &request.query);
+        let (config, query) = (&self.app.config(), &request.query);
         let network = self.app.network_of(ends.asker);
         let is_transfer = matches!(query.query_type, RecordType::AXFR | RecordType::IXFR);
         let mut reply = request.blank_reply();
-        if network.is_some_and(|network| !network.services.dns) || query.query_class != DNSClass::IN || is_transfer {
+        if !self.app.services_for(ends.asker).dns || query.query_class != DNSClass::IN || is_transfer {
             return conclude(&request, reply, ResponseCode::Refused);
         }
         reply.metadata.recursion_available = network.is_some() && config.dns.forwarders != Forwarders::None;

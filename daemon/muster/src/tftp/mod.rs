@@ -102,7 +102,8 @@ impl Tftp {
 
     async fn answer(self, socket: UdpSocket, endpoint: Endpoint, lookout: Option<Arc<Lookout>>) {
         let fits = endpoint.mtu.saturating_sub(IP_UDP_AND_TFTP_HEADERS).clamp(STANDARD_BLOCK.into(), 65_464) as u16;
-        let networks = self.app.config.networks.values();
+        let config = self.app.config();
+        let networks = config.networks.values();
         // A relayed network comes in by any address, and a server has one limit.
         let here = networks.filter(|network| network.name == endpoint.network || network.interface.is_none());
         let max_block = here.filter_map(|network| network.tftp_block_size).fold(fits, u16::min);

@@ -7,12 +7,12 @@ set -euo pipefail
 apt_packages=(gcc libc6-dev make git ca-certificates curl shellcheck util-linux iproute2
     qemu-system-x86 ovmf seabios ipxe ipxe-qemu openssh-client tftp-hpa isc-dhcp-client
     mmdebstrap debian-archive-keyring fdisk e2fsprogs xfsprogs dosfstools mtools
-    dracut-core busybox dropbear-bin zstd xz-utils kmod udev cpio)
+    dracut-core busybox dropbear-bin zstd xz-utils kmod udev cpio xorriso)
 # Untried. The names are Fedora's; apt and dpkg only fetch and unpack the lab's Debian guests.
 dnf_packages=(gcc glibc-devel make git-core ca-certificates curl ShellCheck util-linux iproute
     qemu-system-x86-core edk2-ovmf seabios-bin ipxe-bootimgs-x86 ipxe-roms-qemu openssh-clients
     tftp dhcp-client apt dpkg debian-keyring perl e2fsprogs xfsprogs dosfstools mtools
-    dracut busybox dropbear zstd xz kmod systemd-udev cpio)
+    dracut busybox dropbear zstd xz kmod systemd-udev cpio xorriso)
 
 if [[ ${1:-} == full ]]; then
     apt_packages+=(qemu-system-arm qemu-efi-aarch64)

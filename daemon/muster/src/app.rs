@@ -171,6 +171,8 @@ impl App {
                 return Some(self.ramdisk_file(arch, ramdisk::INITRD).await);
             }
             (ImageFiles::Disk { .. }, BootFile::Initrd(_)) => return None,
+            (ImageFiles::Kernel { rootfs, .. }, BootFile::Rootfs) => rootfs.as_ref()?,
+            _ => return None,
         };
         Some(self.images.fetch(from, None).await)
     }

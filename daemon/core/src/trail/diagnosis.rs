@@ -106,7 +106,7 @@ fn depth(step: &Step) -> u8 {
             File::Entry => 4,
             File::Script => 5,
             File::Kernel => 6,
-            File::Initrd(_) | File::KernelShim => 7,
+            File::Initrd(_) | File::KernelShim | File::Rootfs => 7,
             File::Runtime => 8,
         },
         Step::EventRefused(_) => 8,
@@ -348,7 +348,7 @@ fn after_file(file: &File, channel: Channel, has_initrd: bool, (before, since): 
             "the kernel did not start, ran out of memory, or has no driver for the network card",
             "add `console=` to `kernel_args` and read the machine's console",
         ),
-        File::Kernel | File::Initrd(_) | File::KernelShim | File::Runtime => (
+        File::Kernel | File::Initrd(_) | File::KernelShim | File::Rootfs | File::Runtime => (
             Cause::NoEvent,
             "Linux has asked for an address, but nothing in it has reported to muster",
             "read the machine's console; a custom runtime must post to the URL in `muster.status=`",

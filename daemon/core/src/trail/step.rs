@@ -43,6 +43,7 @@ pub enum File {
     Script,
     Kernel,
     Initrd(usize),
+    Rootfs,
     KernelShim,
     Runtime,
     /// A file that shim, GRUB or iPXE does without. Printable, as is the next.
@@ -108,6 +109,7 @@ impl fmt::Display for File {
             Self::KernelShim => out.write_str("the shim for its kernel"),
             Self::Script => out.write_str("its script"),
             Self::Kernel => out.write_str("its kernel"),
+            Self::Rootfs => out.write_str("its root file system"),
             Self::Initrd(0) => out.write_str("its initrd"),
             Self::Initrd(index) => write!(out, "its initrd number {}", index + 1),
             Self::Runtime => out.write_str("its runtime"),

@@ -103,6 +103,7 @@ impl Visit {
                 let traced = match file {
                     BootFile::Kernel => File::Kernel,
                     BootFile::Initrd(index) => File::Initrd(index),
+                    BootFile::Rootfs => File::Rootfs,
                 };
                 let stored = self.app.boot_file(machine, arch, file).await.ok_or(Denial::NotFound)?;
                 let stored = stored.map_err(|error| chain(&error));

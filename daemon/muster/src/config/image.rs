@@ -3,24 +3,31 @@
 use muster_core::name::ImageName;
 
 use super::{
-    Image, ImageFiles, SignedLoaders, Source, loading,
+    Distribution, Image, ImageFiles, OwnBootFiles, SignedLoaders, Source, loading,
     problem::Checked,
     table::{Shape, Table},
     value::Value,
 };
 
-const SHAPE: Shape = Shape {
-    kind: "image",
-    example: "[image.NAME]",
-    keys: &[&["disk_image", "sha256", "kernel", "initrd", "shim", "grub", "version"]],
-};
+const SHAPE: Shape =
+    Shape { kind: "image", example: "[image.NAME]", keys: &[FILE_KEYS, &["shim", "grub", "distribution", "version"]] };
+const FILE_KEYS: &[&str] = &["disk_image", "iso", "tree", "stream", "kernel", "initrd", "rootfs", "sha256"];
+/// The key that decides an image's kind, and those that may stand beside it.
+const KINDS: [(&str, &[&str]); 5] = [
+    ("disk_image", &["sha256"]),
+    ("iso", &["sha256", "kernel", "initrd"]),
+    ("tree", &["kernel", "initrd"]),
+    ("stream", &[]),
+    ("kernel", &["initrd", "rootfs"]),
+];
 
 pub fn read(name: Checked<ImageName>, value: Value) -> Checked<Image> {
     let table = Table::open(value, &SHAPE)?;
     let version = table.optional("version", Value::line);
+    let distribution = table.optional("distribution", |name| name.choice(&Distribution::ALL.map(|it| (it.word(), it))));
     let files = files(value, &table);
     let signed = loading::signed(&table, files.as_ref().ok().and_then(signed_beside).unwrap_or_default());
-    Ok(Image { name: name?, version: version?, files: files?, signed: signed? })
+    Ok(Image { name: name?, distribution: distribution?, version: version?, files: files?, signed: signed? })
 }
 
 /// The pair that a distribution ships with its netboot kernel: beside it in Debian and Ubuntu, and
@@ -42,25 +49,39 @@ fn signed_beside(files: &ImageFiles) -> Option<SignedLoaders> {
 }
 
 fn files(image: Value, table: &Table) -> Checked<ImageFiles> {
-    let disk = table.optional("disk_image", source);
-    let sha256 = table.placed("sha256", Value::parse);
-    let kernel = table.placed("kernel", source);
-    let initrds = table.placed("initrd", |list| list.list(source));
-    match (disk?, kernel?, initrds?, sha256?) {
-        (Some(source), None, None, sha256) => Ok(ImageFiles::Disk { source, sha256: sha256.map(|(sum, _)| sum) }),
-        (None, Some((kernel, _)), initrds, None) => {
-            Ok(ImageFiles::Kernel { kernel, initrds: initrds.map(|(list, _)| list).unwrap_or_default() })
+    let [disk, iso, tree, stream, kernel, rootfs] =
+        ["disk_image", "iso", "tree", "stream", "kernel", "rootfs"].map(|key| table.optional(key, source));
+    let sha256 = table.optional("sha256", Value::parse);
+    let initrds = table.optional("initrd", |list| list.list(source));
+    let (sha256, rootfs) = (sha256?, rootfs?);
+    let own = OwnBootFiles { kernel: kernel?, initrds: initrds?.unwrap_or_default() };
+    let files = match (disk?, iso?, tree?, stream?, own) {
+        (Some(source), ..) => ImageFiles::Disk { source, sha256 },
+        (_, Some(source), _, _, own) => ImageFiles::Iso { source, sha256, own },
+        (_, _, Some(source), _, own) => ImageFiles::Tree { source, own },
+        (_, _, _, Some(source), _) => ImageFiles::Stream { source },
+        (.., OwnBootFiles { kernel: Some(kernel), initrds }) => ImageFiles::Kernel { kernel, initrds, rootfs },
+        _ => {
+            return Err(image.refuse_key(
+                format!("image `{}` has none of `iso`, `tree`, `stream`, `disk_image` and `kernel`", image.key),
+                "give the path or URL of one of them",
+            ));
         }
-        (Some(_), Some((_, extra)), ..) | (Some(_), _, Some((_, extra)), _) => Err(extra.refuse_key(
-            format!("`{}` does not go with `disk_image`", extra.key),
-            "keep either `disk_image`, or `kernel` with `initrd`",
-        )),
-        (None, Some(_), _, Some((_, sha256))) => {
-            Err(sha256.refuse_key("`sha256` is checked only for a `disk_image`", "remove it"))
+    };
+    refuse_strays(table, files.key())?;
+    Ok(files)
+}
+
+fn refuse_strays(table: &Table, kind: &str) -> Checked<()> {
+    let fits = |key: &str| key == kind || KINDS.iter().any(|(main, beside)| *main == kind && beside.contains(&key));
+    match FILE_KEYS.iter().filter(|key| !fits(key)).find_map(|key| table.get(key)) {
+        None => Ok(()),
+        Some(stray) if stray.key == "sha256" => {
+            Err(stray.refuse_key("`sha256` is checked only for a `disk_image` or an `iso`", "remove it"))
         }
-        (None, None, ..) => Err(image.refuse_key(
-            format!("image `{}` has neither `disk_image` nor `kernel`", image.key),
-            "give the path or URL of a `disk_image`, or of a `kernel` with its `initrd`",
+        Some(stray) => Err(stray.refuse_key(
+            format!("`{}` does not go with `{kind}`", stray.key),
+            format!("keep either `{kind}` or `{}`", stray.key),
         )),
     }
 }

@@ -8,6 +8,7 @@ mod catalog;
 mod cluster;
 mod declarations;
 mod dhcp_options;
+mod distribution;
 mod dns;
 mod dns_records;
 mod encoding;
@@ -34,6 +35,7 @@ mod value;
 
 use std::path::Path;
 
+pub use distribution::Distribution;
 pub use live::LiveConfig;
 pub use model::*;
 pub use problem::Problems;

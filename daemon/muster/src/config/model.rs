@@ -97,9 +97,22 @@ pub enum DhcpMode {
 #[derive(Debug)]
 pub struct Image {
     pub name: ImageName,
+    /// It and `version` win over what the image tells of itself.
+    pub distribution: Option<super::Distribution>,
     pub version: Option<String>,
     pub files: ImageFiles,
     pub signed: SignedLoaders,
+}
+
+impl Image {
+    /// How many initrds its kernel is started with.
+    pub fn initrd_count(&self) -> usize {
+        match &self.files {
+            ImageFiles::Kernel { initrds, .. } => initrds.len(),
+            ImageFiles::Iso { own, .. } | ImageFiles::Tree { own, .. } => own.initrds.len().max(1),
+            ImageFiles::Disk { .. } | ImageFiles::Stream { .. } => 1,
+        }
+    }
 }
 
 /// What Secure Boot starts a kernel through, in place of the host's own.
@@ -119,7 +132,43 @@ pub enum ImageFiles {
     Kernel {
         kernel: Source,
         initrds: Vec<Source>,
+        /// The root file system of a live CoreOS.
+        rootfs: Option<Source>,
     },
+    Iso {
+        source: Source,
+        sha256: Option<Sha256>,
+        own: OwnBootFiles,
+    },
+    /// What an ISO holds, as a folder or on a web server.
+    Tree {
+        source: Source,
+        own: OwnBootFiles,
+    },
+    /// CoreOS stream metadata.
+    Stream {
+        source: Source,
+    },
+}
+
+impl ImageFiles {
+    /// The key that gives this kind of image.
+    pub fn key(&self) -> &'static str {
+        match self {
+            Self::Disk { .. } => "disk_image",
+            Self::Kernel { .. } => "kernel",
+            Self::Iso { .. } => "iso",
+            Self::Tree { .. } => "tree",
+            Self::Stream { .. } => "stream",
+        }
+    }
+}
+
+/// What boots in place of the kernel or initrd of an ISO or tree.
+#[derive(Debug, Default)]
+pub struct OwnBootFiles {
+    pub kernel: Option<Source>,
+    pub initrds: Vec<Source>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

@@ -10,12 +10,6 @@ pub struct Keys {
 
 const KEYS: &[Keys] = &[
     Keys {
-        kinds: &["image"],
-        keys: &["iso", "tree", "stream"],
-        replaces: Some("disk_image"),
-        mend: "it supports `disk_image`, or `kernel` with `initrd`",
-    },
-    Keys {
         kinds: &["profile", "machine"],
         keys: &["timezone"],
         replaces: None,

@@ -2,17 +2,19 @@
 
 mod compression;
 pub mod ramdisk;
+mod release;
 mod source;
 mod store;
 
 use std::path::{Path, PathBuf};
 
 pub use compression::Compression;
-use muster_core::{digest::Sha256, firmware::Arch};
+use muster_core::{digest::Sha256, firmware::Arch, name::ImageName};
+pub use release::{Release, Repository};
 pub(crate) use source::Reader;
 pub use store::{ImageStore, StoredFile};
 
-use crate::config::Source;
+use crate::config::{Image, Source};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ImageError {
@@ -28,6 +30,8 @@ pub enum ImageError {
     Format { from: Box<Source>, found: &'static str, mend: &'static str },
     #[error("there is no ramdisk in {}; run `muster image ramdisk`{}", dir.display(), where_to_build(*arch))]
     NoRamdisk { dir: PathBuf, arch: Arch },
+    #[error("image {image} does not tell what it installs; give it `distribution` and `version`")]
+    UnknownRelease { image: ImageName },
 }
 
 fn where_to_build(arch: Arch) -> String {
@@ -42,6 +46,22 @@ impl ImageError {
     pub fn may_pass(&self) -> bool {
         matches!(self, Self::Download { source, .. } if !source.status().is_some_and(|status| status.is_client_error()))
     }
+}
+
+/// What can be told without a download and without writing.
+pub fn known_release(_state_dir: &Path, image: &Image) -> Option<Release> {
+    Release::declared(image)
+}
+
+impl ImageStore {
+    pub async fn release(&self, image: &Image) -> Result<Release, ImageError> {
+        Release::declared(image).ok_or_else(|| ImageError::UnknownRelease { image: image.name.clone() })
+    }
+}
+
+/// Such a URL is never told to a machine.
+pub fn has_credentials(url: &url::Url) -> bool {
+    !url.username().is_empty() || url.password().is_some() || url.query().is_some()
 }
 
 /// Where `muster image ramdisk` leaves its files.

@@ -7,7 +7,7 @@ use super::{
     BootFile, RenderError, Urls,
     language::{Language, Template},
 };
-use crate::config::{ImageFiles, Installer, Loading, Profile};
+use crate::config::{Installer, Loading, Profile};
 
 macro_rules! template {
     ($name:literal, $language:expr) => {
@@ -60,11 +60,7 @@ impl RuntimeBoot<'_> {
     }
 
     fn initrds(&self) -> impl Iterator<Item = BootFile> {
-        let count = match &self.profile.image.files {
-            ImageFiles::Kernel { initrds, .. } => initrds.len(),
-            ImageFiles::Disk { .. } => 1,
-        };
-        (0..count).map(BootFile::Initrd)
+        (0..self.profile.image.initrd_count()).map(BootFile::Initrd)
     }
 
     fn runtime_url(&self) -> Option<String> {

@@ -4,6 +4,8 @@ use std::{fmt, net::SocketAddrV4, str::FromStr};
 
 use muster_core::{digest::Sha256, firmware::Arch, name::MachineName, secret::Secret};
 
+use crate::config::{Image, ImageFiles, Source};
+
 pub struct Urls {
     host: String,
     port: u16,
@@ -61,6 +63,22 @@ impl Urls {
         format!("{}/_/machines/{}/order?token={}", self.origin, self.machine, self.token.expose())
     }
 
+    /// Where an installer finds the image's packages, without a final slash.
+    pub fn repository(&self, image: &Image) -> Option<String> {
+        match &image.files {
+            ImageFiles::Tree { source: Source::Url(url), .. } if !crate::images::has_credentials(url) => {
+                Some(url.as_str().trim_end_matches('/').to_owned())
+            }
+            ImageFiles::Iso { .. } | ImageFiles::Tree { .. } => Some(format!("{}/_/repo/{}", self.origin, image.name)),
+            ImageFiles::Disk { .. } | ImageFiles::Kernel { .. } | ImageFiles::Stream { .. } => None,
+        }
+    }
+
+    /// The whole ISO. Ubuntu's casper takes only a URL that ends in `.iso`.
+    pub fn iso(&self, image: &Image) -> Option<String> {
+        matches!(image.files, ImageFiles::Iso { .. }).then(|| format!("{}/_/repo/{}.iso", self.origin, image.name))
+    }
+
     pub fn stored(server: SocketAddrV4, sha256: Sha256) -> String {
         format!("http://{server}/_/images/{sha256}")
     }
@@ -75,6 +93,8 @@ fn folder(arch: Arch) -> String {
 pub enum BootFile {
     Kernel,
     Initrd(usize),
+    /// What a live CoreOS fetches once its initrd runs.
+    Rootfs,
 }
 
 impl fmt::Display for BootFile {
@@ -82,6 +102,7 @@ impl fmt::Display for BootFile {
         match self {
             Self::Kernel => write!(out, "kernel"),
             Self::Initrd(index) => write!(out, "initrd{index}"),
+            Self::Rootfs => write!(out, "rootfs"),
         }
     }
 }
@@ -90,9 +111,10 @@ impl FromStr for BootFile {
     type Err = ();
 
     fn from_str(name: &str) -> Result<Self, ()> {
-        match name.strip_prefix("initrd") {
-            Some(index) => index.parse().map(Self::Initrd).map_err(|_| ()),
-            None => (name == "kernel").then_some(Self::Kernel).ok_or(()),
+        match name {
+            "kernel" => Ok(Self::Kernel),
+            "rootfs" => Ok(Self::Rootfs),
+            _ => name.strip_prefix("initrd").and_then(|index| index.parse().ok()).map(Self::Initrd).ok_or(()),
         }
     }
 }

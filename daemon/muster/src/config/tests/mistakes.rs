@@ -28,7 +28,7 @@ fn tables() {
             ("machine.my_node.mac = '525400000002'", "not a name that DNS allows", "hyphens"),
             ("[machine.m]", "has no `mac`", "mac = "),
             ("[network.n]", "neither `interface` nor `subnet`", "relay"),
-            ("[image.i]", "neither `disk_image` nor `kernel`", "path or URL"),
+            ("[image.i]", "has none of `iso`", "path or URL"),
             ("[profile.p]", "has no `installer`", "\"custom\""),
             ("profile.p.installer = 'custom'", "has no `image`", "[image.NAME]"),
             ("cluster.c.kind = 'kubeadm'", "has no `kubeconfig`", "existing cluster"),
@@ -134,7 +134,9 @@ fn images_and_clusters() {
     assert_last_line_refused(
         "[image.i]",
         &[
-            ("iso = 'a.iso'", "does not support `iso`", "`disk_image`"),
+            ("iso = 'a.iso'\ntree = 't'", "`tree` does not go with `iso`", "keep either"),
+            ("stream = 's'\nrootfs = 'r'", "`rootfs` does not go with `stream`", "keep either"),
+            ("iso = 'a.iso'\ndistribution = 'roky'", "unknown distribution", "rocky"),
             ("disk_image = 'ftp://h/a'", "ftp", "https://"),
             ("disk_image = 'http://'", "not a valid URL", "https://"),
             ("disk_image = 'a'\nsha256 = 'abc'", "not a SHA-256", "sha256sum"),
@@ -248,7 +250,7 @@ fn a_broken_profile_is_not_unknown_to_its_machines() {
         "[profile p]\ninstaller = 'custom'",
         "[profile]\np = { installer = custom }",
         "[profiles.p]\ninstaller = 'custom'",
-        "[image.i]\niso = 'a'\n[profile.p]\ninstaller = 'custom'\nimage = 'i'",
+        "[image.i]\nisoo = 'a'\n[profile.p]\ninstaller = 'custom'\nimage = 'i'",
     ] {
         Folder::lab_and(format!("{profile}\n{MACHINE}\nprofile = 'p'\ncluster = 'prod'\nprotected = true"))
             .refused(1, &[]);

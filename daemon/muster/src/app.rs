@@ -152,7 +152,8 @@ impl App {
     /// `system`, at the address that the machine has now if it has left the recorded one.
     pub fn present_address(&self, machine: &Machine, system: &SshTarget) -> SshTarget {
         let addresses = self.addresses(machine);
-        let moved = addresses.first().filter(|_| !addresses.contains(&system.address));
+        let has_stayed = addresses.contains(&system.address) || machine.static_addresses().contains(&system.address);
+        let moved = addresses.first().filter(|_| !has_stayed);
         SshTarget { address: moved.copied().unwrap_or(system.address), ..system.clone() }
     }
 

@@ -8,7 +8,7 @@ use super::{
     Cluster, Machine, Membership, Network, Nic, Profile, Role,
     addresses::{self, Addresses},
     catalog::Catalog,
-    dhcp_options, loading,
+    dhcp_options, links, loading,
     problem::Checked,
     profile::{self, Resources},
     table::{Shape, Table},
@@ -18,7 +18,12 @@ use super::{
 const SHAPE: Shape = Shape {
     kind: "machine",
     example: "[machine.NAME]",
-    keys: &[&["mac", "ip", "nics", "profile", "cluster", "role", "dhcp_options"], profile::KEYS, loading::KEYS],
+    keys: &[
+        &["mac", "ip", "nics", "profile", "cluster", "role", "dhcp_options"],
+        profile::KEYS,
+        loading::KEYS,
+        links::KEYS,
+    ],
 };
 const NIC: Shape = Shape {
     kind: "NIC",

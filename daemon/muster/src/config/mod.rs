@@ -15,6 +15,7 @@ mod encoding;
 mod file;
 mod image;
 mod kernel_args;
+mod links;
 mod live;
 mod loading;
 mod machine;
@@ -36,6 +37,7 @@ mod value;
 use std::path::Path;
 
 pub use distribution::Distribution;
+pub use links::{Addressing, Bond, Networking};
 pub use live::LiveConfig;
 pub use model::*;
 pub use problem::Problems;
@@ -71,6 +73,7 @@ pub fn load(path: &Path) -> Result<Config, Problems> {
     let dns = dns::read(&declared, &server);
 
     let machines = machines.into_valid();
+    links::check(&machines, &networks, &declared);
     let machines_by_mac =
         machines.values().flat_map(|machine| machine.nics.iter().map(|nic| (nic.mac, machine.clone()))).collect();
     report.conclude(server.and_then(|server| Ok((server, dns?))).map(|(server, dns)| Config {

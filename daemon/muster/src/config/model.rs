@@ -25,7 +25,7 @@ use russh::keys::PublicKey;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::Server;
+use super::{Networking, Server};
 
 #[derive(Debug)]
 pub struct Config {
@@ -239,6 +239,7 @@ pub struct Profile {
     pub http_order_after: Option<Duration>,
     pub timeouts: Timeouts,
     pub loading: Loading,
+    pub networking: Networking,
 }
 
 /// How a machine gets from its firmware to its kernel, or to its disk.

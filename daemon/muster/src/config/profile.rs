@@ -9,9 +9,9 @@ use muster_core::{
 };
 
 use super::{
-    Image, ImageFiles, Installer, Loading, Profile,
+    Image, ImageFiles, Installer, Loading, Networking, Profile,
     catalog::Catalog,
-    kernel_args, loading,
+    kernel_args, links, loading,
     problem::{Checked, Reported, check_all},
     ssh_keys::KeyFiles,
     table::{Shape, Table},
@@ -23,7 +23,7 @@ pub const KEYS: &[&str] =
 /// These only hold an install back, so a machine that is never installed loses nothing by them.
 const KEYS_WITHOUT_INSTALLER: [&str; 2] = ["disk", "protected"];
 
-const SHAPE: Shape = Shape { kind: "profile", example: "[profile.NAME]", keys: &[KEYS, loading::KEYS] };
+const SHAPE: Shape = Shape { kind: "profile", example: "[profile.NAME]", keys: &[KEYS, loading::KEYS, links::KEYS] };
 const DISK: Shape =
     Shape { kind: "disk", example: "a device path, or as { serial = \"…\" }", keys: &[&["serial", "wwn", "path"]] };
 const TIMEOUTS: Shape = Shape {
@@ -54,8 +54,12 @@ pub fn of_machine(
     table: &Table,
     resources: Resources,
 ) -> Checked<Option<Arc<Profile>>> {
-    let mut overrides =
-        KEYS.iter().chain(loading::KEYS).filter(|key| !matches!(table.optional(key, Ok), Ok(None))).peekable();
+    let mut overrides = KEYS
+        .iter()
+        .chain(loading::KEYS)
+        .chain(links::KEYS)
+        .filter(|key| !matches!(table.optional(key, Ok), Ok(None)))
+        .peekable();
     if overrides.peek().is_none() {
         return named;
     }
@@ -77,6 +81,7 @@ fn apply(base: Checked<Option<&Profile>>, owner: Value, table: &Table, resources
     let http_order_after = table.optional("http_order_after", http_order_after);
     let timeouts = table.optional("timeouts", |value| timeouts(value, base_timeouts));
     let loading = loading::read(table, base.ok().flatten().map(|base| base.loading.clone()).unwrap_or_default());
+    let networking = links::read(table, base.ok().flatten().map(|base| base.networking.clone()).unwrap_or_default());
 
     let (installer, image) = method?;
     let base = base?.cloned().unwrap_or_else(|| defaults(installer, image.clone()));
@@ -91,6 +96,7 @@ fn apply(base: Checked<Option<&Profile>>, owner: Value, table: &Table, resources
         http_order_after: http_order_after?.unwrap_or(base.http_order_after),
         timeouts: timeouts?.unwrap_or(base.timeouts),
         loading: loading?,
+        networking: networking?,
     })
 }
 
@@ -106,6 +112,7 @@ fn defaults(installer: Installer, image: Arc<Image>) -> Profile {
         http_order_after: Some(DEFAULT_HTTP_ORDER_AFTER),
         timeouts: Timeouts::default(),
         loading: Loading::default(),
+        networking: Networking::default(),
     }
 }
 

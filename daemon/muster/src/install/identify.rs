@@ -17,7 +17,10 @@ pub async fn find_system(app: &App, machine: &Machine, system: &SshTarget) -> Ou
         Ok(identity) => return Outcome::Found(identity),
         Err(error) => error,
     };
-    for address in app.addresses(machine) {
+    let mut addresses = app.addresses(machine);
+    let fixed: Vec<_> = machine.static_addresses().into_iter().filter(|it| !addresses.contains(it)).collect();
+    addresses.extend(fixed);
+    for address in addresses {
         if address != system.address
             && let Ok(identity) = identify(app, SshTarget { address, ..system.clone() }).await
         {

@@ -2,6 +2,7 @@
 
 pub mod dhcp_config;
 mod language;
+pub mod network;
 pub mod runtime;
 mod script;
 pub mod system_files;

@@ -1,5 +1,6 @@
 mod dns;
 mod files;
+mod links;
 mod mistakes;
 mod secrets;
 mod values;

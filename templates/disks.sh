@@ -25,6 +25,15 @@ disk_objection() {
     fi
 }
 
+# Runs a command with PATH SERIAL WWN BYTES of each disk that the order erases beside the target.
+each_wipe_disk() {
+    ! have wipe_disks || wipe_disks "$1"
+}
+
+kernel_name() {
+    readlink -f "$1" | sed 's|^/dev/||'
+}
+
 # --- Clearing. It needs only /sys and dd, as debian-installer has little else.
 
 # The devices that are built on one, and that one: the topmost first.
@@ -42,7 +51,7 @@ used_as() {
     [ -e "$1" ] || return 0
     while read -r source place _; do
         case $source in /dev/*) ;; *) continue ;; esac
-        if printf '%s\n' "$2" | grep -qxF -e "$(readlink -f "$source" | sed 's|^/dev/||')"; then
+        if printf '%s\n' "$2" | grep -qxF -e "$(kernel_name "$source")"; then
             printf '%s %s\n' "$source" "$place"
         fi
     done <"$1"
@@ -181,7 +190,7 @@ forget_partitions() {
 # Frees and erases the target and the order's other disks, whose names it leaves in WIPED_DISK_NAMES.
 clear_ordered_disks() {
     local name
-    WIPED_DISK_NAMES=
+    WIPED_DISK_NAMES=$(each_wipe_disk kernel_name)
     # shellcheck disable=SC2086 # Kernel names hold no spaces.
     set -- "$DISK_NAME" $WIPED_DISK_NAMES
     release_disks "$@"

@@ -12,6 +12,20 @@ use crate::{CommandExt, Guest, files, tethered};
 pub struct Disk {
     pub path: PathBuf,
     pub serial: String,
+    pub bus: Bus,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Bus {
+    Virtio,
+    /// `model` has at most 16 characters. A `rotation_rate` of 1 means solid state, and others are rpm.
+    Scsi {
+        wwn: u64,
+        model: &'static str,
+        rotation_rate: u16,
+    },
+    /// The firmware does not boot from it.
+    Usb,
 }
 
 impl Disk {
@@ -19,7 +33,11 @@ impl Disk {
         let path = directory.join(format!("{serial}.disk"));
         let file = File::create_new(&path).with_context(|| format!("cannot make disk {serial}"))?;
         file.set_len(mib << 20)?;
-        Ok(Self { path, serial: serial.to_owned() })
+        Ok(Self { path, serial: serial.to_owned(), bus: Bus::Virtio })
+    }
+
+    pub fn on(self, bus: Bus) -> Self {
+        Self { bus, ..self }
     }
 
     /// Puts a system on the disk behind muster's back, as a machine's former owner would have.

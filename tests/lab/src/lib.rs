@@ -24,7 +24,7 @@ pub use artefacts::{Guest, Peer};
 pub use command::CommandExt;
 pub use control_plane::ControlPlane;
 pub use daemon::Daemon;
-pub use disk::Disk;
+pub use disk::{Bus, Disk};
 pub use files::sha256;
 pub use gate::{Skipped, enabled, full_enabled, note};
 pub use interrupt::{catch_interrupts, interrupted};

@@ -11,8 +11,17 @@ pub const NODE: &str = "node1";
 pub const NODE_MAC: &str = "52:54:00:12:34:56";
 pub const NODE_IP: &str = "192.168.25.11";
 
+/// The console, then what spares an emulated CPU time and a flaky timer check.
+const QUICK_BOOT: [&str; 5] = ["console=ttyS0", "quiet", "mitigations=off", "cryptomgr.notests", "no_timer_check"];
+
+/// What the profile installs.
+enum System {
+    DiskImage(Guest),
+    Other { installer: String, image_lines: String },
+}
+
 pub struct Site {
-    guest: Guest,
+    system: System,
     kubeconfig: Option<PathBuf>,
     dhcp: &'static str,
     cards: String,
@@ -25,8 +34,17 @@ pub struct Site {
 impl Site {
     /// [`NODE`] is to get `guest`, through the profile `node`.
     pub fn new(guest: Guest) -> Self {
+        Self::of(System::DiskImage(guest))
+    }
+
+    /// [`NODE`] is to boot `installer` from `[image.live]`, which holds `image_lines`.
+    pub fn with_installer(installer: &str, image_lines: &str) -> Self {
+        Self::of(System::Other { installer: installer.to_owned(), image_lines: image_lines.to_owned() })
+    }
+
+    fn of(system: System) -> Self {
         Self {
-            guest,
+            system,
             kubeconfig: None,
             dhcp: "server",
             cards: format!("mac = {NODE_MAC:?}\nip = {NODE_IP:?}"),
@@ -77,9 +95,16 @@ impl Site {
     }
 
     pub(crate) fn to_toml(&self, state_dir: &Path, socket: &Path) -> Result<String> {
-        let (ipxe, image, name) = (artefacts::ipxe()?, self.guest.image()?, self.guest.name());
+        let ipxe = artefacts::ipxe()?;
+        let (installer, name, image, kernel_args) = match &self.system {
+            System::DiskImage(guest) => {
+                let image = guest.image()?;
+                let lines = format!("disk_image = {:?}\nsha256 = {:?}", image.path, image.sha256);
+                ("disk-image", guest.name(), lines, &QUICK_BOOT[..1])
+            }
+            System::Other { installer, image_lines } => (&installer[..], "live", image_lines.clone(), &QUICK_BOOT[..]),
+        };
         let (dhcp, cards, loaders) = (self.dhcp, &self.cards, [&self.loaders[..], &[ipxe]].concat());
-        let (disk_image, sha256) = (image.path, image.sha256);
         let cluster = self.kubeconfig.as_ref().map_or_else(String::new, |kubeconfig| {
             format!("[cluster.demo]\nkind = \"kubeadm\"\nkubeconfig = {kubeconfig:?}\n")
         });
@@ -102,13 +127,12 @@ range = "192.168.25.100-192.168.25.199"
 gateway = "{SERVER_IP}"
 
 [image.{name}]
-disk_image = {disk_image:?}
-sha256 = "{sha256}"
+{image}
 
 [profile.node]
-installer = "disk-image"
+installer = "{installer}"
 image = "{name}"
-kernel_args = ["console=ttyS0"]
+kernel_args = {kernel_args:?}
 {profile}
 
 {cluster}

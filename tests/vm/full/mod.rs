@@ -1,5 +1,6 @@
 //! Stories too slow for every change.
 
+mod disks;
 mod firmware;
 mod images;
 mod networks;

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::{Firmware, Hardware};
-use crate::{Namespace, files};
+use crate::{Bus, Namespace, files};
 
 /// UEFI code and variables, where Debian and Fedora keep them.
 fn uefi_files(firmware: Firmware) -> &'static [(&'static str, &'static str)] {
@@ -108,11 +108,24 @@ pub(super) fn command(namespace: &Namespace, tap: &str, hardware: &Hardware, pat
     option("-netdev", &format!("tap,id=lab,ifname={tap},script=no,downscript=no"));
     option("-device", &card);
 
+    if hardware.disks.iter().any(|disk| matches!(disk.bus, Bus::Usb)) {
+        option("-device", "qemu-xhci,id=usb");
+    }
+    if hardware.disks.iter().any(|disk| matches!(disk.bus, Bus::Scsi { .. })) {
+        option("-device", "virtio-scsi-pci,id=scsi");
+    }
     for (disk, order) in hardware.disks.iter().zip(2..) {
         let (id, file, serial) = (format!("disk{order}"), disk.path.display(), &disk.serial);
         // The disk need not survive a crash of the host, so flushes can be ignored.
         option("-drive", &format!("if=none,id={id},format=raw,cache=unsafe,file={file}"));
-        option("-device", &format!("virtio-blk-pci,drive={id},serial={serial},bootindex={order}"));
+        let device = match disk.bus {
+            Bus::Virtio => format!("virtio-blk-pci,bootindex={order}"),
+            Bus::Scsi { wwn, model, rotation_rate } => format!(
+                "scsi-hd,bus=scsi.0,wwn={wwn:#x},product={model},rotation_rate={rotation_rate},bootindex={order}"
+            ),
+            Bus::Usb => "usb-storage,bus=usb.0".to_owned(),
+        };
+        option("-device", &format!("{device},drive={id},serial={serial}"));
     }
     Ok(qemu)
 }

@@ -4,25 +4,34 @@
 #
 # The disks that an order names.
 
-# Prints why the ordered disk must not be written, if there is a reason.
-disk_objection() {
+# objection_to PATH SERIAL WWN BYTES: prints why that disk must not be written, if there is a reason.
+objection_to() {
     # shellcheck disable=SC2034 # examine_disk sets it.
-    local name="$1" contents signature stamped_id
+    local name contents signature stamped_id
+    name=$(kernel_name "$1")
     if ! list_disks | grep -qxF -e "$name"; then
-        echo "$DISK_PATH is not a disk of this machine"
-    elif [ "$(disk_serial "$name")" != "$DISK_SERIAL" ]; then
-        echo "$DISK_PATH has serial '$(disk_serial "$name")', but the order is for '$DISK_SERIAL'"
-    elif [ "$(disk_wwn "$name")" != "$DISK_WWN" ]; then
-        echo "$DISK_PATH has WWN '$(disk_wwn "$name")', but the order is for '$DISK_WWN'"
-    elif [ "$(disk_bytes "$name")" != "$DISK_BYTES" ]; then
-        echo "$DISK_PATH has $(disk_bytes "$name") bytes, but the order is for $DISK_BYTES"
+        echo "$1 is not a disk of this machine"
+    elif [ "$(disk_serial "$name")" != "$2" ]; then
+        echo "$1 has serial '$(disk_serial "$name")', but the order is for '$2'"
+    elif [ "$(disk_wwn "$name")" != "$3" ]; then
+        echo "$1 has WWN '$(disk_wwn "$name")', but the order is for '$3'"
+    elif [ "$(disk_bytes "$name")" != "$4" ]; then
+        echo "$1 has $(disk_bytes "$name") bytes, but the order is for $4"
     elif [ "$(json_flag_file "/sys/block/$name/ro")" = true ]; then
-        echo "$DISK_PATH is read-only"
-    else
-        [ "$ORDER_WIPE" = yes ] || examine_disk "$name"
-        [ "$ORDER_WIPE" != yes ] && [ "$contents" != blank ] || return 1
-        echo "$DISK_PATH is $contents${signature:+ ($signature)}, and the order does not allow a wipe"
+        echo "$1 is read-only"
+    elif [ "$ORDER_WIPE" != yes ]; then
+        examine_disk "$name"
+        [ "$contents" = blank ] ||
+            echo "$1 is $contents${signature:+ ($signature)}, and the order does not allow a wipe"
     fi
+}
+
+# Prints the first objection to any of the order's disks, and fails if there is none.
+disk_objection() {
+    {
+        objection_to "$DISK_PATH" "$DISK_SERIAL" "$DISK_WWN" "$DISK_BYTES"
+        each_wipe_disk objection_to
+    } | sed -n 1p | grep .
 }
 
 # Runs a command with PATH SERIAL WWN BYTES of each disk that the order erases beside the target.
@@ -111,16 +120,38 @@ release_disks() {
     done
 }
 
+# "FIRST LAST" for each GPT entry on standard input. Other bytes give numbers that fit no disk, or none.
+gpt_entries_by_od() {
+    local first_low first_high last_low last_high _
+    od -An -v -tu4 -w128 | while read -r _ _ _ _ _ _ _ _ first_low first_high last_low last_high _; do
+        echo $(((first_high % 256 << 32) + first_low)) $(((last_high % 256 << 32) + last_low))
+    done
+}
+
+# debian-installer has no od, but cmp lists the bytes that are not zero. The added line ends the last entry.
+gpt_entries_by_cmp() {
+    local first=0 last=0 entry=0 position octal _
+    { cmp -l - /dev/zero 2>/dev/null || true; echo 99999 0; } | while read -r position octal _; do
+        position=$((position - 1))
+        if [ $((position / 128)) != $entry ]; then
+            echo $first $last
+            entry=$((position / 128)) first=0 last=0
+        fi
+        case $((position % 128)) in
+        3[2-6]) first=$((first + (0$octal << position % 8 * 8))) ;;
+        4[0-4]) last=$((last + (0$octal << position % 8 * 8))) ;;
+        esac
+    done
+}
+
 # gpt_extents DISK SECTOR_BYTES FIRST_SECTOR. Checksums are ignored: the kernel shows no partition
 # of a damaged table, yet their labels are still there.
 gpt_extents() {
-    local first first_high last last_high _
-    dd if="/dev/$1" bs="$2" skip="$3" count=$((16384 / $2)) 2>/dev/null | od -An -v -tu4 -w128 2>/dev/null |
-        while read -r _ _ _ _ _ _ _ _ first first_high last last_high _; do
-            if [ "${last:-0}" != 0 ] && [ "$first_high" -lt 256 ] && [ "$last_high" -lt 256 ]; then
-                echo $((((first_high << 32) + first) * $2)) $((((last_high << 32) + last + 1) * $2))
-            fi
-        done
+    local first last entries=gpt_entries_by_cmp
+    ! have od || entries=gpt_entries_by_od
+    dd if="/dev/$1" bs="$2" skip="$3" count=$((16384 / $2)) 2>/dev/null | $entries | while read -r first last; do
+        [ "$first" = 0 ] || echo $((first * $2)) $(((last + 1) * $2))
+    done
 }
 
 # "START END" in bytes, for each partition that the kernel or either GPT copy knows.
@@ -180,7 +211,7 @@ forget_partitions() {
         elif have partprobe; then
             partprobe "/dev/$1" || true
         else
-            # debian-installer's partitioner tells the kernel itself.
+            # The installer's partitioner will tell the kernel.
             return 0
         fi
     done

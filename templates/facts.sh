@@ -55,6 +55,37 @@ disk_wwn() {
     } 2>/dev/null | tidy
 }
 
+# sysfs cuts a SATA disk's model to 16 characters.
+disk_model() {
+    {
+        udev_value "$1" ID_MODEL_ENC | sed 's/\\x20/ /g' | grep -vF '\x' || true
+        cat "/sys/block/$1/device/model" "/sys/block/$1/device/name"
+    } 2>/dev/null | tidy
+}
+
+# "Virtual Disk" is not among these: hypervisors and RAID controllers call real disks that.
+is_virtual_media() {
+    echo "$(first_value "/sys/block/$1/device/vendor") $(first_value "/sys/block/$1/device/model")" |
+        grep -qiE '^(iDRAC|iLO|ATEN|AMI|Avocent|OpenBMC) |Virtual ?(Floppy|F?DD|HDisk|CD|Media|Flash)|vKVM|File-.* Gadget'
+}
+
+# Where nothing has assembled the paths, they show as disks with the same WWN and serial.
+is_multipath_member() {
+    local wwid twin
+    ! grep -qs '^mpath-' "/sys/block/$1/holders/"*/dm/uuid || return 0
+    wwid=$(first_value "/sys/block/$1/device/wwid")
+    case $wwid in naa.* | eui.*) ;; *) return 1 ;; esac
+    # shellcheck disable=SC2013 # Kernel names hold no spaces.
+    for twin in $(grep -slxF -e "$wwid" /sys/block/*/device/wwid | cut -d / -f 4); do
+        [ "$twin" = "$1" ] || [ "$(disk_serial "$twin")" != "$(disk_serial "$1")" ] || return 0
+    done
+    return 1
+}
+
+json_flag() {
+    if "$@"; then echo true; else echo false; fi
+}
+
 disk_transport() {
     case $(readlink -f "/sys/block/$1") in
     */usb[0-9]*) echo usb ;;
@@ -110,7 +141,8 @@ disk_facts() {
         "$(json_string "/dev/$1")" \
         "$(udev_value "$1" DEVLINKS | tr ' ' '\n' | grep -E '/by-(id|path)/' | sort | json_array json_string)" \
         "$(disk_bytes "$1")" "$(json_string "$(disk_serial "$1")")" "$(json_string "$(disk_wwn "$1")")" \
-        "$(json_string "$(first_value "$sys/device/model" "$sys/device/name")")" "$(disk_transport "$1")"
+        "$(json_string "$(disk_model "$1")")" "$(disk_transport "$1")"
+    printf '"virtual_media":%s,"multipath":%s,' "$(json_flag is_virtual_media "$1")" "$(json_flag is_multipath_member "$1")"
     printf '"removable":%s,"read_only":%s,"rotational":%s,"contents":"%s","signature":%s,"install_id":"%s"}' \
         "$(json_flag_file "$sys/removable")" "$(json_flag_file "$sys/ro")" \
         "$(json_flag_file "$sys/queue/rotational")" "$contents" "$(json_string "$signature")" "$stamped_id"

@@ -45,6 +45,10 @@ pub struct Disk {
     pub removable: bool,
     pub read_only: bool,
     pub rotational: bool,
+    /// A drive that the BMC emulates.
+    pub virtual_media: bool,
+    /// One of several paths to the same disk.
+    pub multipath: bool,
     pub contents: Contents,
     pub signature: String,
     #[serde(deserialize_with = "valid_id_or_none")]

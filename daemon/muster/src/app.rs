@@ -192,10 +192,10 @@ impl App {
     /// checked here, so that a bad one costs no disk.
     pub async fn order_document(&self, machine: &Machine, delivery: &Delivery) -> Result<String, OrderError> {
         let Delivery { boot, instruction, server, .. } = delivery;
-        let (id, disk, wipe) = match instruction {
+        let (id, disk, wipe, wipe_disks) = match instruction {
             Instruction::Reboot => return Ok(runtime::order(boot, &Action::Reboot)?),
             Instruction::Refresh => return Ok(runtime::order(boot, &Action::Refresh)?),
-            Instruction::Install { id, disk, wipe } => (*id, disk, *wipe),
+            Instruction::Install { id, disk, wipe, wipe_disks } => (*id, disk, *wipe, wipe_disks),
         };
         let profile = machine.profile.as_ref().ok_or(OrderError::NoImage)?;
         let ImageFiles::Disk { source, sha256 } = &profile.image.files else { return Err(OrderError::NoImage) };
@@ -207,6 +207,7 @@ impl App {
             id,
             wipe,
             disk,
+            wipe_disks,
             image_url: Urls::stored(SocketAddrV4::new(*server, self.config().server.http_port), image.sha256),
             image_sha256: image.sha256,
             image_bytes: image.bytes,

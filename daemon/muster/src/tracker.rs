@@ -216,6 +216,7 @@ pub fn declared(machine: &Machine) -> Declared {
             Installer::Custom => Runtime::Custom,
         }),
         disk: profile.and_then(|profile| profile.disk.clone()),
+        wipe_disks: profile.map(|profile| profile.wipe_disks.clone()).unwrap_or_default(),
         protected: profile.is_some_and(|profile| profile.protected),
         in_cluster: machine.membership.is_some(),
         timeouts: profile.map(|profile| profile.timeouts).unwrap_or_default(),

@@ -49,7 +49,7 @@ clear_and_check() {
     [[ $WIPED_DISK_NAMES == "$extra" ]] || fail "the other disks are '$WIPED_DISK_NAMES'"
     ! grep -e ^md -e ^/dev/ /proc/mdstat /proc/swaps /proc/mounts || fail "something is still active"
     for name in "$target" "$extra"; do
-        [[ -n $LACKING || ! -e /sys/class/block/${name}1 ]] || fail "the kernel still has ${name}1"
+        [[ $LACKING == *blockdev* || ! -e /sys/class/block/${name}1 ]] || fail "the kernel still has ${name}1"
         examine_disk "$name"
         # shellcheck disable=SC2154 # examine_disk sets it.
         [[ $contents == blank ]] || fail "$name is $contents"
@@ -69,25 +69,26 @@ DISK=/dev/$target DISK_NAME=$target
 wipe_disks() { "$1" "/dev/$extra" EXTRA "$(disk_wwn "$extra")" "$(disk_bytes "$extra")"; }
 for name in "$target" "$extra" "$other"; do partition "$name"; done
 
-echo "round 1: a volume group also spans the unnamed disk"
+echo "a volume group also spans the unnamed disk"
 use_disks
 lvm vgcreate -q wide "/dev/${target}4" "/dev/${other}4"
 lvm lvcreate -q -n data -l 100%FREE wide
 clear_and_check
 
-echo "round 2: without the tools that debian-installer lacks"
+echo "with few tools"
 use_disks
-LACKING='dmsetup mdadm blockdev partx'
+LACKING='dmsetup mdadm blockdev partx od'
 clear_and_check
 
-echo "round 3: both GPT headers are corrupt, so the kernel knows no partitions"
-LACKING=''
-lvm pvcreate -q "/dev/${target}4"
-for sector in 1 $(($(disk_bytes "$target") / 512 - 1)); do
-    echo broken | dd of="$DISK" bs=512 seek=$sector status=none
+for LACKING in '' od; do
+    echo "both GPT headers are corrupt, so the kernel knows no partitions; lacking: $LACKING"
+    lvm pvcreate -q "/dev/${target}4"
+    for sector in 1 $(($(disk_bytes "$target") / 512 - 1)); do
+        echo broken | dd of="$DISK" bs=512 seek=$sector status=none
+    done
+    udevadm settle
+    blockdev --rereadpt "$DISK"
+    [[ ! -e ${DISK}4 ]] || fail "the kernel still reads the table"
+    clear_and_check
 done
-udevadm settle
-blockdev --rereadpt "$DISK"
-[[ ! -e ${DISK}4 ]] || fail "the kernel still reads the table"
-clear_and_check
 echo "all rounds passed"

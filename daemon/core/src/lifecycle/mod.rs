@@ -40,6 +40,7 @@ pub struct Declared {
     /// `None` without a profile.
     pub runtime: Option<Runtime>,
     pub disk: Option<DiskHint>,
+    pub wipe_disks: Vec<DiskHint>,
     pub protected: bool,
     pub in_cluster: bool,
     pub timeouts: Timeouts,

@@ -20,7 +20,7 @@ pub enum Note {
     SentToDiskUnfinished,
     Held(Hold),
     Adopted { id: InstallId, disk: Box<Disk> },
-    DiskChosen { disk: Box<Disk>, wipe: bool },
+    DiskChosen { disk: Box<Disk>, wipe: bool, wipe_disks: Vec<Disk> },
     OrderGiven { wipe: bool, expires: Timestamp },
     OrderDelivered(Channel),
     OrderCancelled,
@@ -73,8 +73,13 @@ impl fmt::Display for Note {
             Self::Adopted { id, disk } => {
                 write!(out, "{disk} carries install {id}, of which muster has no record; booting it untouched")
             }
-            Self::DiskChosen { disk, wipe: true } => write!(out, "will wipe {disk}, as ordered"),
-            Self::DiskChosen { disk, wipe: false } => write!(out, "every fixed disk is blank; will install on {disk}"),
+            Self::DiskChosen { disk, wipe: true, wipe_disks } => {
+                let others: String = wipe_disks.iter().map(|other| format!(" and {other}")).collect();
+                write!(out, "will wipe {disk}{others}, as ordered")
+            }
+            Self::DiskChosen { disk, wipe: false, .. } => {
+                write!(out, "every fixed disk is blank; will install on {disk}")
+            }
             Self::OrderGiven { wipe, expires } => {
                 let what = if *wipe { "wipe its disk and install" } else { "install if its disks are blank" };
                 write!(out, "ordered to {what}; the order expires at {expires:.0} unless begun")
@@ -110,21 +115,32 @@ impl fmt::Display for Failure {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Hold {
-    NotBlank { name: MachineName, disks: Vec<Disk>, target: Box<Disk> },
+    NotBlank {
+        name: MachineName,
+        disks: Vec<Disk>,
+        target: Box<Disk>,
+        #[serde(default)]
+        wipe_disks: Vec<Disk>,
+    },
     Protected,
-    Cancelled { name: MachineName },
+    Cancelled {
+        name: MachineName,
+    },
     NoFacts,
 }
 
 impl fmt::Display for Hold {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::NotBlank { name, disks, target } => write!(
-                out,
-                "not every disk is blank: {}; `muster install {name} --wipe` would erase {}",
-                disk::list(disks),
-                crate::text::printable(&target.path, 64)
-            ),
+            Self::NotBlank { name, disks, target, wipe_disks } => {
+                let path = |disk: &Disk| crate::text::printable(&disk.path, 64);
+                write!(out, "not every disk is blank: {}; ", disk::list(disks))?;
+                if let Some(stamped) = disks.iter().find(|disk| disk.install_id.is_some()) {
+                    write!(out, "{} carries an install, which is booted if the `disk` key fits it; ", path(stamped))?;
+                }
+                write!(out, "`muster install {name} --wipe` would erase {}", path(target))?;
+                wipe_disks.iter().try_for_each(|other| write!(out, " and {}", path(other)))
+            }
             Self::Protected => write!(out, "it is protected, and is not installed while `protected = true`"),
             Self::Cancelled { name } => {
                 write!(out, "its install was cancelled; `muster install {name}` starts it again")

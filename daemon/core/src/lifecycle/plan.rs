@@ -2,15 +2,15 @@
 
 use super::{Change, Hold, Install, Instruction, Note, Runtime, SshTarget, State, Step};
 use crate::{
-    disk::{self, DiskHint, NoDisk},
-    facts::{Contents, Disk, InstallId},
+    disk::{self, NoDisk},
+    facts::{Disk, InstallId},
 };
 
 enum Plan {
     Hold(Hold),
     Adopt(InstallId, Disk),
     BackToDisk,
-    Install { disk: Disk, wipe: bool },
+    Install { disk: Disk, wipe: bool, wipe_disks: Vec<Disk> },
     Stop(NoDisk),
 }
 
@@ -30,13 +30,19 @@ impl Change<'_> {
             }
             Plan::Adopt(id, disk) => self.adopt(id, disk),
             Plan::BackToDisk => self.back_to_disk(),
-            Plan::Install { disk, wipe } => {
+            Plan::Install { disk, wipe, wipe_disks } => {
                 self.enter(State::AwaitingInstall);
                 self.record.hold = None;
                 if !self.still_allows_instruction() {
                     let id = self.record.order.as_ref().map_or(self.context.fresh_id, |order| order.id);
-                    self.instruct(Instruction::Install { id, disk: Box::new(disk.clone()), wipe });
-                    self.notes.push(Note::DiskChosen { disk: Box::new(disk), wipe });
+                    let disk = Box::new(disk);
+                    self.instruct(Instruction::Install {
+                        id,
+                        disk: disk.clone(),
+                        wipe,
+                        wipe_disks: wipe_disks.clone(),
+                    });
+                    self.notes.push(Note::DiskChosen { disk, wipe, wipe_disks });
                 }
             }
             Plan::Stop(reason) => self.fail(Step::ChooseDisk, reason.to_string(), Vec::new(), false),
@@ -46,8 +52,12 @@ impl Change<'_> {
     /// Whether the install that the runtime was told of is the one that would be decided now.
     pub(super) fn still_allows_instruction(&self) -> bool {
         match (self.record.instruction(), self.decide()) {
-            (Some(Instruction::Install { id, disk: told, wipe: told_wipe }), Plan::Install { disk, wipe }) => {
-                **told == disk && *told_wipe == wipe && self.record.order.as_ref().is_none_or(|order| order.id == *id)
+            (
+                Some(Instruction::Install { id, disk: told, wipe: told_wipe, wipe_disks: told_others }),
+                Plan::Install { disk, wipe, wipe_disks },
+            ) => {
+                (&**told, *told_wipe, told_others) == (&disk, wipe, &wipe_disks)
+                    && self.record.order.as_ref().is_none_or(|order| order.id == *id)
             }
             _ => false,
         }
@@ -72,37 +82,26 @@ impl Change<'_> {
         if self.declared.protected {
             return Plan::Hold(Hold::Protected);
         }
-        let target = match self.target(&facts.disks) {
-            Ok(target) => target,
+        let (target, wipe_disks) = match self.disks_to_write(&facts.disks) {
+            Ok(disks) => disks,
             Err(reason) => return Plan::Stop(reason),
         };
         let wipe = order.is_some_and(|order| order.wipe);
-        let in_the_way = disk::not_blank(&facts.disks, target);
+        let in_the_way = disk::not_blank(&facts.disks, target, &wipe_disks);
         if !wipe && !in_the_way.is_empty() {
             let disks = in_the_way.into_iter().cloned().collect();
-            return Plan::Hold(Hold::NotBlank { name, disks, target: Box::new(target.clone()) });
+            return Plan::Hold(Hold::NotBlank { name, disks, target: Box::new(target.clone()), wipe_disks });
         }
         if self.record.cancelled {
             return Plan::Hold(Hold::Cancelled { name });
         }
-        Plan::Install { disk: target.clone(), wipe }
+        Plan::Install { disk: target.clone(), wipe, wipe_disks: if wipe { wipe_disks } else { Vec::new() } }
     }
 
-    /// A reinstall goes where the last install went, as the record or else its stamp tells. If that disk is gone, only a blank one may
-    /// take its place unasked.
-    fn target<'d>(&self, disks: &'d [Disk]) -> Result<&'d Disk, NoDisk> {
+    fn disks_to_write<'d>(&self, disks: &'d [Disk]) -> Result<(&'d Disk, Vec<Disk>), NoDisk> {
         let recorded = self.record.install.as_ref().and_then(|install| install.disk.as_ref());
-        match (&self.declared.disk, recorded) {
-            (None, Some(recorded)) => disk::choose(disks, Some(&DiskHint::of(recorded))).or_else(|gone| {
-                disk::choose(disks, None).ok().filter(|disk| disk.contents == Contents::Blank).ok_or(gone)
-            }),
-            (None, None) => match disk::stamped(disks, None)[..] {
-                [] => disk::choose(disks, None),
-                [only] => disk::choose(disks, Some(&DiskHint::of(only))),
-                ref several => Err(NoDisk::SeveralInstalls(several.iter().copied().cloned().collect())),
-            },
-            (hint, _) => disk::choose(disks, hint.as_ref()),
-        }
+        let target = disk::target(disks, self.declared.disk.as_ref(), recorded)?;
+        Ok((target, disk::to_wipe(disks, &self.declared.wipe_disks, target)?))
     }
 
     fn adopt(&mut self, id: InstallId, disk: Disk) {

@@ -104,6 +104,9 @@ pub enum Instruction {
         id: InstallId,
         disk: Box<Disk>,
         wipe: bool,
+        /// Erased too. There are none without `wipe`.
+        #[serde(default)]
+        wipe_disks: Vec<Disk>,
     },
     /// Restart without writing, to be sent to the disk.
     Reboot,

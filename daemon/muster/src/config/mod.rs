@@ -8,6 +8,7 @@ mod catalog;
 mod cluster;
 mod declarations;
 mod dhcp_options;
+mod disk;
 mod distribution;
 mod dns;
 mod dns_records;

@@ -233,6 +233,7 @@ pub struct Profile {
     /// One word each, free of white space and of anything that iPXE would interpret.
     pub kernel_args: Vec<String>,
     pub disk: Option<DiskHint>,
+    pub wipe_disks: Vec<DiskHint>,
     /// Refuses every order to install.
     pub protected: bool,
     /// How long the runtime waits for its order by SSH before it asks over HTTP. `None`: never.

@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use muster_core::{
-    disk::DiskHint,
     lifecycle::Timeouts,
     name::{ImageName, ProfileName},
 };
@@ -11,21 +10,28 @@ use muster_core::{
 use super::{
     Image, ImageFiles, Installer, Loading, Networking, Profile,
     catalog::Catalog,
-    kernel_args, links, loading,
-    problem::{Checked, Reported, check_all},
+    disk, kernel_args, links, loading,
+    problem::Checked,
     ssh_keys::KeyFiles,
     table::{Shape, Table},
     value::Value,
 };
 
-pub const KEYS: &[&str] =
-    &["installer", "image", "ssh_keys", "kernel_args", "disk", "protected", "http_order_after", "timeouts"];
+pub const KEYS: &[&str] = &[
+    "installer",
+    "image",
+    "ssh_keys",
+    "kernel_args",
+    "disk",
+    "wipe_disks",
+    "protected",
+    "http_order_after",
+    "timeouts",
+];
 /// These only hold an install back, so a machine that is never installed loses nothing by them.
 const KEYS_WITHOUT_INSTALLER: [&str; 2] = ["disk", "protected"];
 
 const SHAPE: Shape = Shape { kind: "profile", example: "[profile.NAME]", keys: &[KEYS, loading::KEYS, links::KEYS] };
-const DISK: Shape =
-    Shape { kind: "disk", example: "a device path, or as { serial = \"…\" }", keys: &[&["serial", "wwn", "path"]] };
 const TIMEOUTS: Shape = Shape {
     kind: "timeouts",
     example: "{ boot = \"15m\", install = \"2h\" }",
@@ -64,7 +70,7 @@ pub fn of_machine(
         return named;
     }
     if matches!(named, Ok(None)) && overrides.all(|key| KEYS_WITHOUT_INSTALLER.contains(key)) {
-        let (disk, protected) = (table.optional("disk", disk), table.optional("protected", Value::boolean));
+        let (disk, protected) = (table.optional("disk", disk::target), table.optional("protected", Value::boolean));
         return disk.and(protected).map(|_| None);
     }
     let base = named.as_ref().map(Option::as_deref).map_err(|reported| *reported);
@@ -76,7 +82,8 @@ fn apply(base: Checked<Option<&Profile>>, owner: Value, table: &Table, resources
     let method = method(base, owner, table, resources);
     let ssh_keys = table.optional("ssh_keys", |keys| resources.key_files.read(keys));
     let kernel_args = table.optional("kernel_args", kernel_args::read);
-    let disk = table.optional("disk", disk);
+    let disk = table.optional("disk", disk::target);
+    let wipe_disks = table.optional("wipe_disks", disk::to_wipe);
     let protected = table.optional("protected", Value::boolean);
     let http_order_after = table.optional("http_order_after", http_order_after);
     let timeouts = table.optional("timeouts", |value| timeouts(value, base_timeouts));
@@ -92,6 +99,7 @@ fn apply(base: Checked<Option<&Profile>>, owner: Value, table: &Table, resources
         ssh_keys: ssh_keys?.unwrap_or(base.ssh_keys),
         kernel_args: kernel_args?.unwrap_or(base.kernel_args),
         disk: disk?.or(base.disk),
+        wipe_disks: wipe_disks?.unwrap_or(base.wipe_disks),
         protected: protected?.unwrap_or(base.protected),
         http_order_after: http_order_after?.unwrap_or(base.http_order_after),
         timeouts: timeouts?.unwrap_or(base.timeouts),
@@ -108,6 +116,7 @@ fn defaults(installer: Installer, image: Arc<Image>) -> Profile {
         ssh_keys: Vec::new(),
         kernel_args: Vec::new(),
         disk: None,
+        wipe_disks: Vec::new(),
         protected: false,
         http_order_after: Some(DEFAULT_HTTP_ORDER_AFTER),
         timeouts: Timeouts::default(),
@@ -144,35 +153,6 @@ fn method(
         format!("the installer \"{word}\" needs an image with `{needs}`, and `{}` has none", image.name),
         format!("choose another image, or installer = \"{other}\""),
     ))
-}
-
-fn disk(value: Value) -> Checked<DiskHint> {
-    if value.node.is_str() {
-        return device(value);
-    }
-    let table = Table::open(value, &DISK)?;
-    let hints = check_all([
-        table.optional("serial", |serial| serial.line().map(DiskHint::Serial)),
-        table.optional("wwn", |wwn| wwn.line().map(DiskHint::Wwn)),
-        table.optional("path", device),
-    ])?;
-    let mut hints = hints.into_iter().flatten();
-    match (hints.next(), hints.next()) {
-        (Some(hint), None) => Ok(hint),
-        (None, _) if table.has_refused_a_key() => Err(Reported),
-        _ => {
-            Err(value.refuse("`disk` must name its disk in exactly one way", "give one of `serial`, `wwn` and `path`"))
-        }
-    }
-}
-
-fn device(value: Value) -> Checked<DiskHint> {
-    let path = value.line()?;
-    if path.strip_prefix("/dev/").is_none_or(str::is_empty) {
-        let mend = "give a path under /dev/, such as \"/dev/sda\", or write disk = { serial = \"…\" }";
-        return Err(value.refuse(format!("{path:?} is not the path of a device"), mend));
-    }
-    Ok(DiskHint::Path(path))
 }
 
 fn http_order_after(value: Value) -> Checked<Option<Duration>> {

@@ -54,6 +54,7 @@ pub struct InstallDetails<'a> {
     pub id: InstallId,
     pub wipe: bool,
     pub disk: &'a Disk,
+    pub wipe_disks: &'a [Disk],
     pub image_url: String,
     pub image_sha256: Sha256,
     pub image_bytes: u64,

@@ -38,7 +38,7 @@ fn a_delivered_order_is_void_once_cancelled_expired_protected_or_aimed_elsewhere
         |bench| _ = bench.apply(Input::Cancel),
         |bench| bench.context.clock.now += Timeouts::default().order,
         |bench| bench.context.declared.protected = true,
-        |bench| bench.context.declared.disk = Some(DiskHint::Serial("B".into())),
+        |bench| bench.context.declared.disk = Some(DiskHint::serial("B")),
     ];
     for void in voiders {
         let mut bench = Bench::new();
@@ -95,7 +95,7 @@ fn protected_refuses_every_order_and_never_installs() {
 #[test]
 fn a_hint_that_matches_nothing_stops_the_install_and_closes_the_order() {
     let mut bench = Bench::new();
-    bench.context.declared.disk = Some(DiskHint::Serial("other".into()));
+    bench.context.declared.disk = Some(DiskHint::serial("other"));
     bench.apply(WIPE);
     assert_eq!(bench.boot_runtime(&[used_disk()]), State::Failed);
     assert!(bench.status().contains("no disk has serial \"other\""));
@@ -141,4 +141,48 @@ fn each_install_has_its_own_token() {
     bench.apply(WIPE);
     bench.netboot();
     assert!(!bench.record.accepts_token(old.expose()));
+}
+
+fn data_disk() -> Value {
+    json!({"path": "/dev/vdb", "bytes": 80_u64 << 30, "serial": "B", "contents": "used"})
+}
+
+fn also_wiped(bench: &Bench) -> Vec<&str> {
+    let Some(Instruction::Install { wipe_disks, .. }) = bench.record.instruction() else { panic!("no order") };
+    wipe_disks.iter().map(|disk| disk.serial.as_str()).collect()
+}
+
+#[test]
+fn wipe_disks_waits_for_wipe_and_an_edit_voids_the_order() {
+    let mut bench = Bench::new();
+    bench.context.declared.wipe_disks = vec![DiskHint::serial("B")];
+    bench.boot_runtime(&[blank_disk(), data_disk()]);
+    assert_eq!(bench.told_to_install(), None);
+    assert!(bench.status().ends_with("would erase /dev/vda and /dev/vdb"), "{}", bench.status());
+    bench.apply(WIPE);
+    assert_eq!(also_wiped(&bench), ["B"]);
+    bench.context.declared.wipe_disks.clear();
+    assert_eq!(bench.start(bench.told_to_install().unwrap()), Err(Refusal::NoSuchOrder));
+}
+
+#[test]
+fn an_install_without_wipe_leaves_wipe_disks_alone_but_must_find_them() {
+    let mut bench = Bench::new();
+    let mut other = data_disk();
+    other["contents"] = "blank".into();
+    bench.context.declared.wipe_disks = vec![DiskHint::serial("B")];
+    bench.boot_runtime(&[blank_disk(), other]);
+    assert!(also_wiped(&bench).is_empty());
+    assert_eq!(bench.boot_runtime(&[blank_disk()]), State::Failed);
+}
+
+#[test]
+fn a_stamp_on_a_disk_that_the_hint_rules_out_is_neither_booted_nor_wiped() {
+    let mut bench = Bench::new();
+    bench.context.declared.disk = Some(DiskHint::serial("B"));
+    assert_eq!(bench.boot_runtime(&[stamped_disk(STAMP), data_disk()]), State::AwaitingInstall);
+    assert_eq!(bench.record.instruction(), None);
+    assert!(bench.status().contains("/dev/vda carries an install"));
+    bench.context.declared.disk = Some(DiskHint::serial("A"));
+    assert_eq!(bench.apply(Input::Tick), State::Rebooting);
 }

@@ -39,6 +39,7 @@ impl Bench {
             name: "node1".parse().unwrap(),
             runtime: Some(Runtime::Ours),
             disk: None,
+            wipe_disks: Vec::new(),
             protected: false,
             in_cluster: false,
             timeouts: Timeouts::default(),

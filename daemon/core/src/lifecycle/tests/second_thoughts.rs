@@ -28,7 +28,7 @@ fn a_cancelled_custom_machine_is_kept_from_its_installer() {
 #[test]
 fn a_changed_disk_key_changes_what_is_said_and_what_is_ordered() {
     let mut bench = Bench::new();
-    bench.context.declared.disk = Some(DiskHint::Serial("B".into()));
+    bench.context.declared.disk = Some(DiskHint::serial("B"));
     bench.boot_runtime(&[used_disk(), other_disk(used_disk())]);
     assert!(bench.status().ends_with("would erase /dev/vdb"));
     bench.context.declared.disk = None;
@@ -37,7 +37,7 @@ fn a_changed_disk_key_changes_what_is_said_and_what_is_ordered() {
 
     bench.apply(Input::Order { wipe: true });
     assert_eq!(target(&bench), "A");
-    bench.context.declared.disk = Some(DiskHint::Serial("B".into()));
+    bench.context.declared.disk = Some(DiskHint::serial("B"));
     bench.apply(Input::Tick);
     assert_eq!(target(&bench), "B");
 }

@@ -49,7 +49,7 @@ fn a_machine_overrides_its_profile_and_timeouts_merge() {
         own.timeouts,
         Timeouts { boot: Duration::from_mins(1), join: Duration::from_hours(1), ..Timeouts::default() }
     );
-    assert_eq!((own.http_order_after, &own.disk), (None, &Some(DiskHint::Wwn("w".into()))));
+    assert_eq!((own.http_order_after, &own.disk), (None, &Some(DiskHint::wwn("w"))));
     assert_eq!(profile(&config, "first").kernel_args, ["quiet"]);
 }
 

@@ -16,7 +16,7 @@ use crate::{CommandExt, cache::Cache, files, tethered};
 const PACKAGES: &str = "bash coreutils sed grep mawk findutils diffutils tar gzip zstd curl openssh-server \
     util-linux mount fdisk udev kmod lvm2 mdadm e2fsprogs dosfstools iproute2 busybox";
 
-/// Loaded in this order, so that a USB disk has the chance to be `sda`.
+/// What QEMU's devices, RAID, LVM and the usual file systems need.
 const MODULES: &str = "virtio_pci virtio_rng virtio_net sd_mod xhci_pci usb_storage virtio_blk virtio_scsi \
     dm_mod raid1 crc32c_generic ext4 vfat nls_cp437 nls_ascii nls_utf8";
 

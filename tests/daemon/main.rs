@@ -2,6 +2,7 @@
 
 mod boot_port;
 mod event_sink;
+mod host_network;
 mod orders;
 mod rig;
 mod ssh;

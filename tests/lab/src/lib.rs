@@ -20,7 +20,7 @@ mod site;
 mod vm;
 mod wait;
 
-pub use artefacts::{Guest, Peer};
+pub use artefacts::{Guest, Peer, Toolbox};
 pub use command::CommandExt;
 pub use control_plane::ControlPlane;
 pub use daemon::Daemon;

@@ -8,6 +8,7 @@ mod live;
 mod loaders;
 mod peers;
 mod ramdisk;
+mod toolbox;
 
 use std::path::PathBuf;
 
@@ -21,6 +22,7 @@ pub use live::{LiveSystem, live_system, overlay};
 pub use loaders::{ipxe, old_ipxe, old_signed_loaders, signed_loaders};
 pub use peers::Peer;
 pub use ramdisk::ramdisk;
+pub use toolbox::Toolbox;
 
 /// etcd 3.5. Debian 12's 3.4 breaks the API server's watches.
 pub fn etcd() -> Result<PathBuf> {
@@ -33,5 +35,6 @@ pub fn prepare() -> Result<()> {
     etcd()?;
     ipxe()?;
     peers::folder()?;
+    toolbox::folder()?;
     Ok(())
 }

@@ -1,0 +1,70 @@
+//! The programs that read what muster renders for an installed system. They are unpacked into a root
+//! of their own, since installing them would take over the host's network or its initramfs.
+
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use tempfile::TempDir;
+
+use super::debian::{Archive, DEBIAN_12, DEBIAN_13};
+use crate::{CommandExt, Namespace, cache::Cache, files, tethered};
+
+const PACKAGES: &str = "dash coreutils grep sed debianutils mount passwd iproute2 systemd \
+    network-manager netplan-generator ifupdown ignition";
+/// Debian 12's Ignition, whose latest spec is 3.3, goes into `/opt` beside Debian 13's.
+const OLD_IGNITION: [&str; 2] = ["usr/bin/ignition-validate", "usr/lib/dracut/modules.d/30ignition/ignition"];
+const ARCHIVE: &str = "root.tar.zst";
+
+/// A throwaway Debian 13 root, with a network namespace of its own.
+pub struct Toolbox {
+    root: TempDir,
+    namespace: Namespace,
+}
+
+impl Toolbox {
+    pub fn new() -> Result<Self> {
+        let root = files::scratch_directory()?;
+        tethered("tar").arg("-xf").arg(folder()?.join(ARCHIVE)).arg("-C").arg(root.path()).checked()?;
+        Ok(Self { root, namespace: Namespace::new()? })
+    }
+
+    pub fn namespace(&self) -> &Namespace {
+        &self.namespace
+    }
+
+    /// Where the host sees the absolute path `inside`.
+    pub fn path(&self, inside: &str) -> PathBuf {
+        self.root.path().join(inside.trim_start_matches('/'))
+    }
+
+    pub fn write(&self, inside: &str, mode: u32, contents: impl AsRef<[u8]>) -> Result<()> {
+        files::write(&self.path(inside), contents)?;
+        Ok(fs::set_permissions(self.path(inside), Permissions::from_mode(mode))?)
+    }
+
+    /// Returns what the script wrote to either stream. Its mounts and processes end with it.
+    pub fn shell(&self, script: &str) -> Result<String> {
+        let mut command = self.namespace.command("unshare");
+        command.args(["--mount", "--pid", "--kill-child", "chroot"]).arg(self.root.path());
+        command.args(["/usr/bin/env", "-i", "PATH=/usr/sbin:/usr/bin", "sh", "-ec"]);
+        command.arg(format!("exec 2>&1\n{script}")).checked()
+    }
+}
+
+pub(super) fn folder() -> Result<PathBuf> {
+    Cache::open()?.get("toolbox", (PACKAGES, OLD_IGNITION), |out| {
+        let scratch = files::scratch_directory()?;
+        let root = scratch.path().join("root");
+        Archive::open(DEBIAN_13)?.extract(&PACKAGES.split_whitespace().collect::<Vec<_>>(), &root)?;
+        let old = Archive::open(DEBIAN_12)?;
+        let unpacked = old.unpack(&["ignition"])?;
+        for program in OLD_IGNITION.map(Path::new) {
+            files::copy(&unpacked.join(program), &root.join("opt").join(program.file_name().unwrap_or_default()))?;
+        }
+        tethered("tar").arg("--zstd").arg("-cf").arg(out.join(ARCHIVE)).arg("-C").arg(root).arg(".").checked().map(drop)
+    })
+}

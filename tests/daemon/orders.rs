@@ -36,6 +36,26 @@ fn a_used_disk_gets_an_order_only_after_wipe_and_loses_it_on_cancel() -> Result<
 }
 
 #[test]
+fn a_held_machine_gets_no_order_until_install_and_a_dry_run_gives_none() -> Result<()> {
+    skip_unless_enabled!();
+    let mut rig = Rig::new()?;
+    assert!(rig.daemon.cli(&["install", "node", "--dry-run"])?.contains("not known yet"));
+    rig.daemon.cli(&["install", "node", "--hold", "--wipe"])?;
+    let token = rig.node.netboot()?;
+    rig.node.ssh_ready(&token, "blank", &[])?;
+    rig.restart()?;
+    rig.wait_for_status("node", "`muster install node` goes on")?;
+
+    let before = rig.daemon.machine("node")?;
+    assert!(rig.daemon.cli(&["install", "node", "--wipe", "--dry-run"])?.contains("would wipe /dev/sda"));
+    assert_eq!((rig.daemon.machine("node")?, rig.node.order(&token)?.status), (before, 204));
+
+    rig.daemon.cli(&["install", "node"])?;
+    assert_eq!(variable(&rig.node.order(&token)?.body, "ORDER_WIPE")?, "no");
+    Ok(())
+}
+
+#[test]
 fn documents_end_with_the_install() -> Result<()> {
     skip_unless_enabled!();
     let rig = Rig::new()?;

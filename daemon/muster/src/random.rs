@@ -1,9 +1,14 @@
 //! Unguessable values.
 
+use muster_core::secret::Secret;
 use ring::rand::{SecureRandom, SystemRandom};
 
 pub fn bytes<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     SystemRandom::new().fill(&mut bytes).expect("getrandom does not fail on Linux 3.17 and later");
     bytes
+}
+
+pub fn token() -> Secret {
+    Secret::new(hex::encode(bytes::<16>()))
 }

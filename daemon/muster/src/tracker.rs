@@ -12,7 +12,7 @@ use std::{
 use jiff::Timestamp;
 use muster_core::{
     facts::InstallId,
-    lifecycle::{Clock, Context, Declared, Input, Note, Record, Refusal, Report, Runtime, State},
+    lifecycle::{Clock, Context, Declared, Forecast, Input, Note, Record, Refusal, Report, Runtime, State},
     name::MachineName,
     secret::Secret,
 };
@@ -114,6 +114,16 @@ impl Tracker {
         self.commit(machine, Input::Report(Box::new(report)), Some(posted)).await
     }
 
+    /// Changes nothing.
+    pub fn forecast(&self, machine: &Machine, order: Input) -> Result<Forecast, Refusal> {
+        self.record(&machine.name).forecast(order, &self.context(declared(machine)))
+    }
+
+    fn context(&self, declared: Declared) -> Context {
+        let fresh_id = InstallId(u128::from_be_bytes(random::bytes()));
+        Context { declared, clock: self.clock(), fresh_token: random::token(), fresh_id }
+    }
+
     async fn commit(&self, machine: &Machine, input: Input, posted: Option<Posted>) -> Result<Applied, ApplyError> {
         let (tracker, declared) = (self.clone(), declared(machine));
         // In a task of its own: a caller that hangs up must not leave our copy behind the disk.
@@ -144,12 +154,7 @@ impl Tracker {
             }
             _ => None,
         };
-        let context = Context {
-            declared,
-            clock: self.clock(),
-            fresh_token: Secret::new(hex::encode(random::bytes::<16>())),
-            fresh_id: InstallId(u128::from_be_bytes(random::bytes())),
-        };
+        let context = self.context(declared);
         let before = record.clone();
         let notes = match record.apply(input, &context) {
             Ok(notes) => notes,

@@ -4,6 +4,7 @@
 //! read from the record ([`Record::work`], [`Record::deadline`]), so a restart loses nothing.
 
 mod deadline;
+mod forecast;
 mod netboot;
 mod note;
 mod orders;
@@ -21,6 +22,7 @@ use std::net::Ipv4Addr;
 
 use jiff::Timestamp;
 
+pub use forecast::Forecast;
 pub use netboot::Netboot;
 pub use note::{Hold, Note, Refusal};
 pub use record::{
@@ -91,6 +93,8 @@ pub enum Input {
     Order {
         wipe: bool,
     },
+    /// `muster install --hold`.
+    Hold,
     Cancel,
     Resume,
     /// Time has passed.
@@ -146,6 +150,7 @@ impl Record {
             Input::FileFetched { file, problem } => change.file_fetched(&file, problem),
             Input::Report(report) => change.report(&report)?,
             Input::Order { wipe } => change.order(wipe)?,
+            Input::Hold => change.hold()?,
             Input::Cancel => change.cancel(),
             Input::Resume => change.resume()?,
             Input::Tick => change.tick(),

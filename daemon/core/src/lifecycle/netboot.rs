@@ -16,7 +16,7 @@ impl Record {
         match declared.runtime {
             None => Netboot::Disk,
             // Booting a custom runtime is as good as ordering it.
-            Some(Runtime::Custom) if declared.protected || self.cancelled => Netboot::Disk,
+            Some(Runtime::Custom) if declared.protected || self.cancelled || self.held => Netboot::Disk,
             Some(_) if ordered || self.install.is_none() => Netboot::Runtime,
             Some(_) => Netboot::Disk,
         }

@@ -22,6 +22,7 @@ pub enum Note {
     Adopted { id: InstallId, disk: Box<Disk> },
     DiskChosen { disk: Box<Disk>, wipe: bool, wipe_disks: Vec<Disk> },
     OrderGiven { wipe: bool, expires: Timestamp },
+    HoldGiven,
     OrderDelivered(Channel),
     OrderCancelled,
     CancelledTooLate,
@@ -45,7 +46,7 @@ impl Note {
             Self::Held(_) => "held",
             Self::Adopted { .. } => "adopted",
             Self::DiskChosen { .. } => "disk-chosen",
-            Self::OrderGiven { .. } => "order-given",
+            Self::OrderGiven { .. } | Self::HoldGiven => "order-given",
             Self::OrderDelivered(_) => "order-delivered",
             Self::OrderCancelled | Self::CancelledTooLate => "order-cancelled",
             Self::OrderExpired => "order-expired",
@@ -84,6 +85,7 @@ impl fmt::Display for Note {
                 let what = if *wipe { "wipe its disk and install" } else { "install if its disks are blank" };
                 write!(out, "ordered to {what}; the order expires at {expires:.0} unless begun")
             }
+            Self::HoldGiven => write!(out, "ordered to boot its installer and wait there, writing nothing"),
             Self::OrderDelivered(Channel::Ssh) => write!(out, "was given its order over SSH"),
             Self::OrderDelivered(Channel::Http) => write!(out, "fetched its order over HTTP"),
             Self::OrderCancelled => write!(out, "its install is cancelled; nothing was written"),
@@ -127,6 +129,7 @@ pub enum Hold {
         name: MachineName,
     },
     NoFacts,
+    Asked { name: MachineName, needs_wipe: bool },
 }
 
 impl fmt::Display for Hold {
@@ -145,6 +148,13 @@ impl fmt::Display for Hold {
             Self::Cancelled { name } => {
                 write!(out, "its install was cancelled; `muster install {name}` starts it again")
             }
+            Self::Asked { name, needs_wipe: false } => {
+                write!(out, "held in its installer, as ordered; `muster install {name}` goes on")
+            }
+            Self::Asked { name, needs_wipe: true } => write!(
+                out,
+                "held in its installer, as ordered; its disks hold data, so only `muster install {name} --wipe` goes on"
+            ),
             Self::NoFacts => write!(out, "its `ssh-ready` lacked the boot id or the disks, so no disk can be chosen"),
         }
     }
@@ -162,6 +172,8 @@ pub enum Refusal {
         "{0} has been installed, and installing again erases its disk; to do that, run `muster install {0} --wipe`"
     )]
     Written(MachineName),
+    #[error("{0} has a custom installer, which may write as soon as it boots, and so cannot be held")]
+    CannotHold(MachineName),
     #[error("{0}")]
     Held(Hold),
     #[error("{name} is {state}, and only a machine that failed after it began to write can be resumed")]

@@ -9,7 +9,23 @@ pub(super) const ALIVE_WITHIN: Duration = Duration::from_mins(1);
 
 impl Change<'_> {
     pub(super) fn order(&mut self, wipe: bool) -> Result<(), Refusal> {
-        self.check_may_order(wipe)?;
+        self.check_may_order()?;
+        self.check_needs_no_wipe(wipe)?;
+        self.open_order(wipe, false);
+        Ok(())
+    }
+
+    /// An order that only boots the installer. It replaces one that would write.
+    pub(super) fn hold(&mut self) -> Result<(), Refusal> {
+        self.check_may_order()?;
+        if self.declared.runtime == Some(Runtime::Custom) {
+            return Err(Refusal::CannotHold(self.declared.name.clone()));
+        }
+        self.open_order(false, true);
+        Ok(())
+    }
+
+    fn open_order(&mut self, wipe: bool, held: bool) {
         let expires = after(self.now, self.declared.timeouts.order);
         // Repeating an order only renews it: the runtime may be acting on its id already.
         let earlier = self.record.order.take();
@@ -20,9 +36,10 @@ impl Change<'_> {
         };
         self.record.order = Some(Order { id, wipe, given: self.now, expires, prior_state, prior_failure });
         self.record.cancelled = false;
+        self.record.held = held;
         self.record.lapse = None;
         self.record.pinned = None;
-        self.notes.push(Note::OrderGiven { wipe, expires });
+        self.notes.push(if held { Note::HoldGiven } else { Note::OrderGiven { wipe, expires } });
 
         match self.record.state {
             State::Pending | State::Booting => {}
@@ -39,17 +56,25 @@ impl Change<'_> {
                 self.enter(State::Pending);
             }
         }
-        Ok(())
     }
 
-    fn check_may_order(&self, wipe: bool) -> Result<(), Refusal> {
+    fn check_may_order(&self) -> Result<(), Refusal> {
         let name = self.declared.name.clone();
-        match &self.record.hold {
-            _ if self.declared.runtime.is_none() => Err(Refusal::NoProfile(name)),
+        match self.declared.runtime {
+            None => Err(Refusal::NoProfile(name)),
             _ if self.declared.protected => Err(Refusal::Protected(name)),
             _ if self.record.state == State::Installing => Err(Refusal::Installing(name)),
-            _ if !wipe && self.record.install.is_some() => Err(Refusal::Written(name)),
-            Some(hold @ Hold::NotBlank { .. }) if !wipe => Err(Refusal::Held(hold.clone())),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_needs_no_wipe(&self, wipe: bool) -> Result<(), Refusal> {
+        match &self.record.hold {
+            _ if wipe => Ok(()),
+            _ if self.record.install.is_some() => Err(Refusal::Written(self.declared.name.clone())),
+            Some(hold @ (Hold::NotBlank { .. } | Hold::Asked { needs_wipe: true, .. })) => {
+                Err(Refusal::Held(hold.clone()))
+            }
             _ => Ok(()),
         }
     }
@@ -72,6 +97,7 @@ impl Change<'_> {
             self.declared.runtime.is_some() && self.record.install.is_none() && !self.record.cancelled;
         if self.record.order.is_some() || installs_by_itself {
             self.record.cancelled = true;
+            self.record.held = false;
             let is_up = matches!(self.record.state, State::Booting | State::AwaitingInstall);
             let is_beyond_reach = is_up && self.declared.runtime == Some(Runtime::Custom);
             self.notes.push(if is_beyond_reach { Note::CancelledTooLate } else { Note::OrderCancelled });

@@ -82,6 +82,11 @@ impl Change<'_> {
         if self.declared.protected {
             return Plan::Hold(Hold::Protected);
         }
+        if self.record.held {
+            let is_used = |(target, others): (_, Vec<_>)| !disk::not_blank(&facts.disks, target, &others).is_empty();
+            let needs_wipe = self.record.install.is_some() || self.disks_to_write(&facts.disks).is_ok_and(is_used);
+            return Plan::Hold(Hold::Asked { name, needs_wipe });
+        }
         let (target, wipe_disks) = match self.disks_to_write(&facts.disks) {
             Ok(disks) => disks,
             Err(reason) => return Plan::Stop(reason),

@@ -23,6 +23,8 @@ pub struct Record {
     pub lapse: Option<Lapse>,
     /// Set by `cancel`: blank disks no longer install by themselves.
     pub cancelled: bool,
+    /// Set by `install --hold`. It outlasts that order, or blank disks would install at its expiry.
+    pub held: bool,
     pub attempt: Option<Attempt>,
     /// Set when writing begins and never cleared. It, not `state`, decides what a netboot gets.
     pub install: Option<Install>,

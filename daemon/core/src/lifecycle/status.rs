@@ -18,6 +18,7 @@ impl Record {
         }
         match self.state {
             State::Pending if declared.runtime.is_none() => "has no profile, so it gets an address and nothing more",
+            State::Pending if self.held => "to be held in its installer; waiting for it to boot from the network",
             State::Pending if self.order.is_some() => "ordered to install; waiting for it to boot from the network",
             State::Pending if self.cancelled => "its install was cancelled; `muster install` starts it again",
             State::Pending => "waiting for it to boot from the network",

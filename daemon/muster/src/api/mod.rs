@@ -2,6 +2,7 @@
 
 mod explain;
 mod networks;
+mod orders;
 mod view;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -22,6 +23,7 @@ use muster_core::{
     name::MachineName,
 };
 pub use networks::{NetworkView, NetworksView};
+pub use orders::Done;
 use serde::{Deserialize, Serialize};
 pub use view::{InstallView, MachineView, OrderView};
 
@@ -45,9 +47,9 @@ pub fn routes(app: App) -> Router {
     Router::new()
         .route("/v1/machines", get(list_machines))
         .route("/v1/machines/{name}", get(show_machine))
-        .route("/v1/machines/{name}/install", post(install))
-        .route("/v1/machines/{name}/cancel", post(async |app, name| command(app, name, Input::Cancel).await))
-        .route("/v1/machines/{name}/resume", post(async |app, name| command(app, name, Input::Resume).await))
+        .route("/v1/machines/{name}/install", post(orders::install))
+        .route("/v1/machines/{name}/cancel", post(async |app, name| orders::command(app, name, Input::Cancel).await))
+        .route("/v1/machines/{name}/resume", post(async |app, name| orders::command(app, name, Input::Resume).await))
         .route("/v1/machines/{name}/ssh", get(ssh_target))
         .route("/v1/explain/{who}", get(explain::explain))
         .route("/v1/networks", get(networks::list))
@@ -97,33 +99,6 @@ async fn list_machines(State(app): State<App>) -> Json<Vec<MachineView>> {
 
 async fn show_machine(State(app): State<App>, Path(name): Path<String>) -> Result<Json<MachineView>, ApiError> {
     Ok(Json(MachineView::of(&app, &*declared_machine(&app, name)?)))
-}
-
-#[derive(Deserialize)]
-struct InstallOptions {
-    #[serde(default)]
-    wipe: bool,
-}
-
-/// What came of a command.
-#[derive(Serialize, Deserialize)]
-pub struct Done {
-    pub notes: Vec<String>,
-    pub machine: MachineView,
-}
-
-async fn install(
-    app: State<App>,
-    name: Path<String>,
-    Query(options): Query<InstallOptions>,
-) -> Result<Json<Done>, ApiError> {
-    command(app, name, Input::Order { wipe: options.wipe }).await
-}
-
-async fn command(State(app): State<App>, Path(name): Path<String>, input: Input) -> Result<Json<Done>, ApiError> {
-    let machine = declared_machine(&app, name)?;
-    let notes = app.tracker.apply(&machine, input).await?.notes.iter().map(ToString::to_string).collect();
-    Ok(Json(Done { notes, machine: MachineView::of(&app, &machine) }))
 }
 
 async fn ssh_target(State(app): State<App>, Path(name): Path<String>) -> Result<Json<SshTarget>, ApiError> {

@@ -39,6 +39,7 @@ pub struct MachineView {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct OrderView {
     pub wipe: bool,
+    pub hold: bool,
     pub given: Timestamp,
     pub expires: Timestamp,
 }
@@ -73,6 +74,7 @@ impl MachineView {
             netboot: netboot.to_owned(),
             order: record.order.as_ref().map(|order| OrderView {
                 wipe: order.wipe,
+                hold: record.held,
                 given: order.given,
                 expires: order.expires,
             }),

@@ -43,6 +43,12 @@ pub(super) enum Command {
         /// Erase the machine's install disk, whatever it holds
         #[arg(long)]
         wipe: bool,
+        /// Boot the installer and wait there, writing nothing, until the next `install`
+        #[arg(long)]
+        hold: bool,
+        /// Say what would be written, and change nothing
+        #[arg(long)]
+        dry_run: bool,
     },
     /// Withdraw an order, and keep a blank machine from installing by itself
     Cancel {

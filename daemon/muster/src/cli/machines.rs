@@ -56,10 +56,12 @@ fn describe(machine: MachineView) -> Vec<(&'static str, String)> {
     ]);
     lines.push(("netboot", machine.netboot));
     lines.extend(machine.order.map(|order| {
-        (
-            "order",
-            format!("{}, until {}", if order.wipe { "wipe and install" } else { "install" }, local_time(order.expires)),
-        )
+        let what = match (order.hold, order.wipe) {
+            (true, _) => "wait in the installer",
+            (false, true) => "wipe and install",
+            (false, false) => "install",
+        };
+        ("order", format!("{what}, until {}", local_time(order.expires)))
     }));
     lines.extend(machine.install.map(|install| {
         let disk = install.disk.map(|disk| format!(" on {}", printable(&disk.path, 64))).unwrap_or_default();

@@ -62,8 +62,9 @@ async fn run(config_path: &Path, command: Command) -> anyhow::Result<ExitCode> {
         Command::Machine(MachineCommand::List(format)) => machines::list(&client()?, format).await?,
         Command::Machine(MachineCommand::Show { name, format }) => machines::show(&client()?, &name, format).await?,
         Command::Leases(format) => machines::leases(&client()?, format).await?,
-        Command::Install { names, wipe } => {
-            return machines::command(&client()?, &names, &format!("install?wipe={wipe}")).await;
+        Command::Install { names, wipe, hold, dry_run } => {
+            let action = format!("install?wipe={wipe}&hold={hold}&dry_run={dry_run}");
+            return machines::command(&client()?, &names, &action).await;
         }
         Command::Cancel { names } => return machines::command(&client()?, &names, "cancel").await,
         Command::Resume { names } => return machines::command(&client()?, &names, "resume").await,

@@ -1,5 +1,6 @@
 mod accidents;
 mod disks;
+mod holding;
 mod random;
 mod second_thoughts;
 

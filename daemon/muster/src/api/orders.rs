@@ -1,0 +1,68 @@
+//! What an operator asks of one machine.
+
+use axum::{
+    Json,
+    extract::{Path, Query, State},
+};
+use muster_core::lifecycle::{Forecast, Input, Instruction};
+use serde::{Deserialize, Serialize};
+
+use super::{ApiError, MachineView, declared_machine};
+use crate::{app::App, tracker::ApplyError};
+
+/// What came of a command.
+#[derive(Serialize, Deserialize)]
+pub struct Done {
+    pub notes: Vec<String>,
+    pub machine: MachineView,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct InstallOptions {
+    wipe: bool,
+    hold: bool,
+    dry_run: bool,
+}
+
+pub(super) async fn install(
+    State(app): State<App>,
+    Path(name): Path<String>,
+    Query(options): Query<InstallOptions>,
+) -> Result<Json<Done>, ApiError> {
+    let order = if options.hold { Input::Hold } else { Input::Order { wipe: options.wipe } };
+    if !options.dry_run {
+        return command(State(app), Path(name), order).await;
+    }
+    let machine = declared_machine(&app, name)?;
+    let forecast = app.tracker.forecast(&machine, order).map_err(ApplyError::from)?;
+    let note = format!("dry run, nothing is changed: {}", in_words(forecast, &options));
+    Ok(Json(Done { notes: vec![note], machine: MachineView::of(&app, &machine) }))
+}
+
+pub(super) async fn command(
+    State(app): State<App>,
+    Path(name): Path<String>,
+    input: Input,
+) -> Result<Json<Done>, ApiError> {
+    let machine = declared_machine(&app, name)?;
+    let notes = app.tracker.apply(&machine, input).await?.notes.iter().map(ToString::to_string).collect();
+    Ok(Json(Done { notes, machine: MachineView::of(&app, &machine) }))
+}
+
+fn in_words(forecast: Forecast, options: &InstallOptions) -> String {
+    match forecast {
+        _ if options.hold => "it would boot its installer and wait there, writing nothing".to_owned(),
+        Forecast::Writes(Instruction::Install { disk, wipe, wipe_disks, .. }) => {
+            let others: String = wipe_disks.iter().map(|other| format!(" and {other}")).collect();
+            let verb = if wipe { "wipe" } else { "install on" };
+            format!("going by its disks as last probed, it would {verb} {disk}{others}")
+        }
+        Forecast::WritesNothing(status) => format!("going by its disks as last probed, it would not write: {status}"),
+        Forecast::Writes(_) | Forecast::DisksUnknown => {
+            let what = if options.wipe { "wipe the disk chosen then" } else { "install if every disk is blank" };
+            format!("at its next netboot it would {what}; its disks are not known yet, and `--hold` would show them")
+        }
+        Forecast::Unguarded => "it would boot its custom installer, which chooses its own disk".to_owned(),
+    }
+}

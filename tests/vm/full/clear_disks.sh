@@ -22,7 +22,7 @@ partition() {
 
 # mirror NAME METADATA DEVICE DEVICE
 mirror() {
-    mdadm --create "/dev/$1" --quiet --run --assume-clean --bitmap=none --level=1 --raid-devices=2 --metadata="${*:2:1}" "${@:3}"
+    mdadm --create "/dev/$1" --quiet --run --assume-clean --bitmap=none --level=1 --raid-devices=2 --metadata="$2" "${@:3}"
 }
 
 use_disks() {
@@ -69,8 +69,9 @@ DISK=/dev/$target DISK_NAME=$target
 wipe_disks() { "$1" "/dev/$extra" EXTRA "$(disk_wwn "$extra")" "$(disk_bytes "$extra")"; }
 for name in "$target" "$extra" "$other"; do partition "$name"; done
 
-echo "a volume group also spans the unnamed disk"
+echo "a volume group and an array also span the unnamed disk"
 use_disks
+mirror md3 1.2 "/dev/${extra}4" "/dev/${other}1"
 lvm vgcreate -q wide "/dev/${target}4" "/dev/${other}4"
 lvm lvcreate -q -n data -l 100%FREE wide
 clear_and_check

@@ -129,7 +129,10 @@ pub enum Hold {
         name: MachineName,
     },
     NoFacts,
-    Asked { name: MachineName, needs_wipe: bool },
+    Asked {
+        name: MachineName,
+        needs_wipe: bool,
+    },
 }
 
 impl fmt::Display for Hold {

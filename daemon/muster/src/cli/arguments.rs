@@ -5,7 +5,7 @@ use std::{ffi::OsString, path::PathBuf, time::Duration};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use muster_core::name::MachineName;
 
-use super::{dhcp_config, explain, ipxe::IpxeCommand, wait::Goal};
+use super::{dhcp_config, explain, init, ipxe::IpxeCommand, wait::Goal};
 
 /// A netboot appliance: from a blank machine to a Kubernetes node
 #[derive(Parser)]
@@ -26,6 +26,8 @@ pub(super) enum Command {
         #[arg(short, long)]
         verbose: bool,
     },
+    /// Write a first configuration; on a terminal, asks for what the flags leave open
+    Init(init::Flags),
     /// Report every error in the configuration; needs no daemon
     Check,
     /// Print a document as a machine would get it, with placeholders; needs no daemon

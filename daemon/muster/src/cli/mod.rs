@@ -5,6 +5,7 @@ mod client;
 mod dhcp_config;
 mod events;
 mod explain;
+mod init;
 mod ipxe;
 mod local;
 mod machines;
@@ -50,6 +51,7 @@ async fn run(config_path: &Path, command: Command) -> anyhow::Result<ExitCode> {
             log_to_stderr(verbose);
             daemon::serve(config).await?;
         }
+        Command::Init(flags) => init::run(config_path, flags).await?,
         Command::Check => local::check(config_path)?,
         Command::Render { name, document } => local::render(config_path, &name, document)?,
         Command::DhcpConfig(wanted) => dhcp_config::print(config_path, wanted).await?,

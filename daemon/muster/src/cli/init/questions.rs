@@ -1,0 +1,31 @@
+//! Questions, which are asked on a terminal only.
+
+use std::io::{self, IsTerminal};
+
+use anyhow::{Result, ensure};
+
+/// The answer, or `default` for an empty one and where nobody can be asked.
+pub fn ask(question: &str, default: Option<String>) -> Result<Option<String>> {
+    if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+        return Ok(default);
+    }
+    eprint!("{question} [{}]: ", default.as_deref().unwrap_or("none"));
+    let mut answer = String::new();
+    ensure!(io::stdin().read_line(&mut answer)? > 0, "the input has ended; nothing was written");
+    Ok(Some(answer.trim().to_owned()).filter(|answer| !answer.is_empty()).or(default))
+}
+
+pub fn unless_given(given: Option<String>, question: &str, default: Option<String>) -> Result<Option<String>> {
+    if given.is_some() { Ok(given) } else { ask(question, default) }
+}
+
+/// No where nobody can be asked.
+pub fn confirm(question: &str) -> Result<bool> {
+    loop {
+        match ask(question, Some("no".to_owned()))?.unwrap_or_default().to_lowercase().as_str() {
+            "y" | "yes" => return Ok(true),
+            "n" | "no" => return Ok(false),
+            _ => eprintln!("Answer yes or no."),
+        }
+    }
+}

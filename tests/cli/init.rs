@@ -1,0 +1,124 @@
+//! `muster init`. It only reads the host's interfaces, of which `lo` is the one that every host has.
+
+use std::{
+    fs,
+    io::Write,
+    path::PathBuf,
+    process::{Command, Output, Stdio},
+};
+
+use muster_lab::CommandExt;
+use tempfile::TempDir;
+
+const MUSTER: &str = env!("CARGO_BIN_EXE_muster");
+
+/// A user's home, which is also where commands run.
+struct Home(TempDir);
+
+impl Home {
+    fn new() -> Self {
+        let home = Self(tempfile::tempdir().unwrap());
+        fs::write(home.path("disk.raw"), "").unwrap();
+        fs::create_dir_all(home.path("etc/conf.d")).unwrap();
+        fs::write(home.path("etc/conf.d/state.toml"), "server.state_dir = 'state'").unwrap();
+        home
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.0).env("HOME", self.0.path()).env_remove("SUDO_USER");
+        command.env("MUSTER_CONFIG", self.path("etc/muster.toml"));
+        command
+    }
+
+    fn init(&self, flags: &str) -> Output {
+        self.command(MUSTER).arg("init").args(flags.split_whitespace()).output().unwrap()
+    }
+
+    /// The file that a successful run has left, which `muster check` must accept.
+    fn written(&self, run: Output) -> toml::Table {
+        assert!(run.status.success(), "{run:?}");
+        self.command(MUSTER).arg("check").checked().unwrap();
+        fs::read_to_string(self.path("etc/muster.toml")).unwrap().parse().unwrap()
+    }
+
+    fn make_key(&self, kind: &str, comment: &str) -> String {
+        fs::create_dir_all(self.path(".ssh")).unwrap();
+        let file = format!(".ssh/{kind}");
+        self.command("ssh-keygen").args(["-q", "-t", kind, "-N", "", "-C", comment, "-f", &file]).checked().unwrap();
+        fs::read_to_string(self.path(&format!("{file}.pub"))).unwrap().trim().to_owned()
+    }
+}
+
+#[test]
+fn flags_and_the_users_keys_make_a_valid_file() {
+    let home = Home::new();
+    let keys = [("ecdsa", "a"), ("ed25519", r#"it's "mine" \ #1"#), ("rsa", "c")]
+        .map(|(kind, note)| home.make_key(kind, note));
+    fs::copy(home.path(".ssh/rsa.pub"), home.path(".ssh/same.pub")).unwrap();
+    fs::copy(home.path(".ssh/rsa"), home.path(".ssh/private.pub")).unwrap();
+
+    let run = home.init("--interface lo --gateway 127.0.0.120 --domain lab.example.com --disk-image disk.raw");
+    assert!(String::from_utf8_lossy(&run.stderr).contains("private.pub"));
+    let file = home.written(run);
+    assert_eq!(file["profile"]["node"]["ssh_keys"], keys.to_vec().into());
+    assert_eq!(file["network"]["lab"]["range"].as_str(), Some("127.0.0.121-127.0.0.199"));
+    assert_eq!(file["server"]["domain"].as_str(), Some("lab.example.com"));
+    assert_eq!(file["image"]["system"]["disk_image"].as_str(), home.path("disk.raw").to_str());
+}
+
+#[test]
+fn under_sudo_the_keys_in_home_are_not_taken() {
+    let home = Home::new();
+    home.make_key("ed25519", "root's");
+    let mut init = home.command(MUSTER);
+    init.env("SUDO_USER", "nobody").args(["init", "--interface=lo", "--disk-image=disk.raw"]);
+    assert_eq!(home.written(init.output().unwrap())["profile"]["node"].get("ssh_keys"), None);
+}
+
+#[test]
+fn a_file_is_replaced_only_by_force_and_only_by_a_valid_one() {
+    let home = Home::new();
+    let first = home.written(home.init("--interface eth9 --proxy"));
+    assert_eq!(first["network"]["lab"]["dhcp"].as_str(), Some("proxy"));
+    for (flags, status, complaint) in [
+        ("--interface lo", 1, "add --force"),
+        ("--force", 1, "give --interface"),
+        ("--force --interface absent0", 1, "add --range"),
+        ("--force --interface lo --range 127.0.0.9", 1, "not a range"),
+        ("--force --interface lo --range 10.0.0.5-10.0.0.9", 1, "give addresses in 127.0.0.0/8"),
+        ("--force --interface lo --domain a..b", 1, "a..b"),
+        ("--force --interface lo --iso absent.iso", 1, "cannot read the image"),
+        ("--force --interface lo --iso disk.raw", 1, "add --installer"),
+        ("--force --interface lo --proxy --gateway 127.0.0.2", 2, "cannot be used with"),
+    ] {
+        let run = home.init(flags);
+        assert_eq!(run.status.code(), Some(status), "{flags}");
+        assert!(String::from_utf8_lossy(&run.stderr).contains(complaint), "{flags}: {run:?}");
+        assert_eq!(fs::read_to_string(home.path("etc/muster.toml")).unwrap().parse(), Ok(first.clone()));
+        assert_eq!(fs::read_dir(home.path("etc")).unwrap().count(), 2, "{flags} left a draft");
+    }
+    assert_ne!(home.written(home.init("--force --interface lo")), first);
+}
+
+#[test]
+fn on_a_terminal_what_is_missing_is_asked_for() {
+    let home = Home::new();
+    let mut terminal = home.command("script");
+    terminal.env("MUSTER", MUSTER).env("SHELL", "/bin/sh");
+    terminal.args(["-qec", "\"$MUSTER\" init --domain lab.test", "/dev/null"]);
+    let mut session = terminal.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut keyboard = session.stdin.take().unwrap();
+    keyboard.write_all(b"lo\nperhaps\nno\n127.0.0.2\n\n~/disk.raw\n").unwrap();
+    let run = session.wait_with_output().unwrap();
+
+    let screen = String::from_utf8_lossy(&run.stdout).into_owned();
+    assert!(screen.contains("[127.0.0.100-127.0.0.199]") && !screen.contains("DNS domain"), "{screen}");
+    let file = home.written(run);
+    assert_eq!(file["network"]["lab"]["gateway"].as_str(), Some("127.0.0.2"));
+    assert_eq!(file["profile"]["node"]["installer"].as_str(), Some("disk-image"));
+}

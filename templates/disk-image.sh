@@ -66,16 +66,12 @@ clear_disk_ends() {
 
 # Holds the first MiB back: without it no firmware boots the rest.
 write_all_but_head() {
-    local partition
     dd of="$WORK/head" bs=1M count=1 iflag=fullblock status=none
     [ "$(wc -c <"$WORK/head")" -eq "$MIB" ] || return 1
     check_image_head
 
     : >"$WORK/disk-touched"
-    for partition in $(list_partitions); do
-        wipefs --all --force --quiet "$partition" || true
-    done
-    clear_disk_ends || stream_failed write "cannot write to $DISK"
+    (clear_ordered_disks) </dev/null || stream_failed write "$(cat "$RUN/cause")"
     dd of="$DISK" bs=4M seek=1M iflag=fullblock oflag=seek_bytes,direct \
         conv=notrunc,fsync 2>"$WORK/dd.log" && return
     cat "$WORK/dd.log"
@@ -237,30 +233,6 @@ unmount_all() {
         fail "cannot unmount the image's file systems"
 }
 
-# Prints where a path of the image is, following links as the installed system would:
-# neither an absolute link nor ".." leads out of $ROOT.
-image_path() {
-    local rest="$1/" resolved='' name target links=0
-    while [ -n "$rest" ]; do
-        name=${rest%%/*} rest=${rest#*/}
-        if [ "$name" = .. ]; then
-            resolved=${resolved%/*}
-        elif [ -L "$ROOT$resolved/$name" ]; then
-            [ $((links += 1)) -le 40 ] || fail "$1 leads into a loop of links in the image"
-            target=$(readlink "$ROOT$resolved/$name")
-            case $target in /*) resolved= ;; esac
-            rest=$target/$rest
-        elif [ "${name:-.}" != . ]; then
-            resolved=$resolved/$name
-        fi
-    done
-    printf '%s\n' "$ROOT$resolved"
-}
-
-image_has() {
-    [ -e "$(image_path "$1")" ]
-}
-
 # Sets ROOT to the first of these directories that holds a system.
 choose_root() {
     for ROOT; do
@@ -288,8 +260,8 @@ mount_root() {
 # A file written below a separate /var or /root would be hidden once the system mounts it.
 mount_rest_of_fstab() {
     local source directory type options _ tag partition subvolume
-    image_has /etc/fstab || return 0
-    tr -d '"' <"$(image_path /etc/fstab)" | sort -b -k 2 >"$WORK/fstab"
+    system_has /etc/fstab || return 0
+    tr -d '"' <"$(system_path /etc/fstab)" | sort -b -k 2 >"$WORK/fstab"
     while read -r source directory type options _; do
         case $type:$directory in ext[234]:/?* | xfs:/?* | btrfs:/?*) ;; *) continue ;; esac
         case $source in
@@ -300,7 +272,7 @@ mount_rest_of_fstab() {
         esac
         partition=$(find_partition "$tag" "${source#*=}") || continue
         subvolume=$(echo "$options" | tr , '\n' | grep -m 1 '^subvol') || true
-        directory=$(image_path "$directory")
+        directory=$(system_path "$directory")
         mkdir -p "$directory"
         mount_partition "$partition" "$directory" "rw${subvolume:+,$subvolume}" ||
             fail "cannot mount ${directory#"$ROOT"} of the image from $partition"
@@ -309,116 +281,92 @@ mount_rest_of_fstab() {
 
 # --- Making the system this machine's own
 
-service_is_enabled() {
-    local link
-    for link in "$(image_path /etc/systemd/system)"/*.wants/"$1.service" \
-        "$(image_path /usr/lib/systemd/system)"/*.wants/"$1.service" \
-        "$(image_path /etc/runlevels)"/*/"$1" "$(image_path /etc/rcS.d)"/S??"$1"; do
-        [ ! -L "$link" ] || return 0
-    done
-    return 1
-}
-
-choose_layer() {
-    if { image_has /usr/bin/cloud-init || image_has /usr/local/bin/cloud-init; } &&
-        ! image_has /etc/cloud/cloud-init.disabled; then
-        echo cloud-init
-    elif service_is_enabled systemd-networkd; then
-        echo networkd
-    elif service_is_enabled NetworkManager; then
-        echo network-manager
-    elif service_is_enabled networking; then
-        echo ifupdown
-    fi
-}
-
-# system_file LAYER MODE PATH CONTENT. A link at PATH itself is replaced, not followed.
-system_file() {
-    local directory file
-    [ "$1" = always ] || [ "$1" = "$LAYER" ] || return 0
-    directory=$(image_path "${3%/*}")
-    file=$directory/${3##*/}
-    { mkdir -p "$directory" && rm -f "$file" && printf %s "$4" >"$file" && chmod "$2" "$file"; } ||
-        fail "cannot write $3 in the image"
-    case $3 in */.ssh/*) chmod 700 "$directory" ;; esac
-}
-
-replace_host_keys() {
-    local directory type key
-    directory=$(image_path /etc/ssh)
-    mkdir -p "$directory"
-    rm -f "$directory"/ssh_host_*key*
+# The image's own ssh-keygen may be missing, and its programs are run only if a key asks for that.
+make_host_keys() {
+    local type key
     for type in ed25519 ecdsa; do
-        key=$directory/ssh_host_${type}_key
+        key=$1/ssh_host_${type}_key
         {
             dropbearkey -t $type -f "$WORK/$type" >/dev/null &&
                 dropbearconvert dropbear openssh "$WORK/$type" "$key" && chmod 600 "$key" &&
                 dropbear_public_key "$WORK/$type" >"$key.pub"
         } || fail "cannot make the installed system's $type host key"
-        cat "$key.pub" >>"$INSTALLED_HOST_KEYS"
     done
 }
 
-configure_system() {
+install_packages() {
+    [ -n "$PACKAGES" ] || return 0
+    step packages "installing $PACKAGES"
+    set -f
+    # shellcheck disable=SC2086 # One word for each.
+    set -- $PACKAGES
+    set +f
+    if has_layer apt; then
+        # Without it, a package's scripts would start its services here.
+        if ! system_has /usr/sbin/policy-rc.d; then
+            system_file always 0755 /usr/sbin/policy-rc.d "$(printf '#!/bin/sh\nexit 101')"
+            system_path /usr/sbin/policy-rc.d >>"$RUN/lent-files"
+        fi
+        in_system apt-get -q update </dev/null &&
+            in_system apt-get -qy -o Dpkg::Options::=--force-confold install "$@" </dev/null
+    elif has_layer dnf; then
+        in_system dnf -y install "$@" </dev/null
+    else
+        fail "the image has neither apt nor dnf to install \`packages\` with"
+    fi || fail "the image's package manager could not install: $PACKAGES"
+}
+
+# extend_lines FILE PATTERN TEXT: adds TEXT to each line that matches. Fails if none does.
+extend_lines() {
+    grep -qsE "$2" "$1" || return
+    TEXT=$3 awk "/$2/"' { $0 = $0 " " ENVIRON["TEXT"] } { print }' "$1" >"$WORK/extended" && cat "$WORK/extended" >"$1"
+}
+
+# In the menu as it is, and in what the next kernel's entry is made from.
+add_kernel_args() {
+    local file found=
+    [ -n "$KERNEL_ARGS" ] || return 0
+    for file in "$ROOT"/boot/grub/grub.cfg "$ROOT"/boot/grub2/grub.cfg; do
+        [ -L "$file" ] || ! extend_lines "$file" '^[[:space:]]*linux(efi|16)?[[:space:]]' "$GRUB_KERNEL_ARGS" || found=yes
+    done
+    for file in "$ROOT"/boot/loader/entries/*.conf; do
+        [ -L "$file" ] || ! extend_lines "$file" '^options[[:space:]]' "$KERNEL_ARGS" || found=yes
+    done
+    extend_lines "$(system_path /etc/kernel/cmdline)" . "$KERNEL_ARGS" || true
+    if has_layer apt; then
+        system_file always 0644 /etc/default/grub.d/99-muster.cfg "$GRUB_DEFAULTS"
+    elif system_has /etc/default/grub; then
+        system_append always 0644 /etc/default/grub "$GRUB_DEFAULTS"
+    fi
+    [ -n "$found" ] || note "the image has no GRUB menu or boot entry under /boot, so it gets no kernel arguments"
+}
+
+configure_image() {
     mount_root
     mount_rest_of_fstab
-    LAYER=$(choose_layer)
-    note "network settings: ${LAYER:-left as they are, as the image enables no known network manager}"
-    replace_host_keys
     # Empty, not absent: systemd takes an absent one for a first boot, and asks questions.
-    ! image_has /etc/machine-id || system_file always 0444 /etc/machine-id ''
-    rm -f "$(image_path /var/lib/dbus)/machine-id" "$(image_path /var/lib/systemd)/random-seed"
-    system_files
+    ! system_has /etc/machine-id || system_file always 0444 /etc/machine-id ''
+    rm -f "$(system_path /var/lib/dbus)/machine-id" "$(system_path /var/lib/systemd)/random-seed"
+    configure_system
     # Files written from here have no labels, and a confined sshd may not read such files.
-    ! grep -qsiE '^ *SELINUX="?enforcing' "$(image_path /etc/selinux/config)" ||
+    ! grep -qsiE '^ *SELINUX="?enforcing' "$(system_path /etc/selinux/config)" ||
         system_file always 0644 /.autorelabel ''
     unmount_all
 }
 
-# Firmware starts EFI/BOOT/BOOT<arch>.EFI from a disk that it has no boot entry for.
-provide_fallback_loader() {
-    local arch partition loader name fallback="$MOUNT/EFI/BOOT"
-    case $(uname -m) in x86_64) arch=x64 ;; aarch64) arch=aa64 ;; i?86) arch=ia32 ;; *) arch=$(uname -m) ;; esac
+check_efi_partition() {
+    local partition
     partition=$(find_partition PART_ENTRY_TYPE c12a7328-f81f-11d2-ba4b-00a0c93ec93b ||
         find_partition PART_ENTRY_TYPE 0xef) ||
         fail "the machine boots by UEFI, but the image has no EFI system partition"
     mount_partition "$partition" "$MOUNT" rw || fail "cannot mount the EFI system partition $partition"
-    for loader in "$MOUNT"/EFI/*/"shim$arch.efi" "$MOUNT"/EFI/*/"grub$arch.efi" \
-        "$MOUNT/EFI/systemd/systemd-boot$arch.efi" ''; do
-        case $loader in "$MOUNT"/EFI/[Bb][Oo][Oo][Tt]/*) continue ;; esac
-        [ ! -f "$loader" ] || break
-    done
-    if [ ! -f "$fallback/boot$arch.efi" ]; then
-        [ -n "$loader" ] || fail "the image's EFI system partition has no boot loader for $arch"
-        mkdir -p "$fallback"
-        cp "$loader" "$fallback/$(echo "boot$arch.efi" | tr '[:lower:]' '[:upper:]')"
-    elif [ ! -f "$fallback/fb$arch.efi" ]; then
-        loader=
-    fi
-    # shim prefers fb<arch>.efi to GRUB, and that program puts the disk first in the boot order.
-    if [ -n "$loader" ] && [ -f "${loader%/*}/grub$arch.efi" ]; then
-        for name in "grub$arch.efi" "mm$arch.efi" grub.cfg; do
-            [ ! -f "${loader%/*}/$name" ] || cp "${loader%/*}/$name" "$fallback/"
-        done
-        rm -f "$fallback/fb$arch.efi"
-    fi
+    provide_fallback_loader "$MOUNT"
     unmount_all
-}
-
-stamp_disk() {
-    dd if="$DISK" of="$WORK/stamp" bs=512 skip=2047 count=1 status=none
-    # An image taken from an installed disk brings that install's stamp along.
-    if [ "$(partition_number "$(list_partitions | head -n 1)" start)" -ge 2048 ] &&
-        { holds_only '\000' "$WORK/stamp" || grep -q '^muster-install-id=' "$WORK/stamp"; }; then
-        echo "muster-install-id=$INSTALL_ID" >"$WORK/stamp"
-        dd if="$WORK/stamp" of="$DISK" bs=512 seek=2047 conv=sync,notrunc,fsync status=none
-    else
-        note "the image uses the sector before 1 MiB, so the disk gets no install stamp"
-    fi
 }
 
 # A system that is half set up must not boot with the image's own keys.
 abandon_install() {
+    (leave_system) || true
     (unmount_all) || true
     [ ! -e "$WORK/disk-touched" ] || clear_disk_ends || true
 }
@@ -434,10 +382,10 @@ install_system() {
     step grow "growing the last partition"
     grow_last_partition
     step configure "writing the machine's own files"
-    configure_system
+    configure_image
     if [ "$(firmware_kind)" = uefi ]; then
         step boot-loader "checking the UEFI boot loader"
-        provide_fallback_loader
+        check_efi_partition
     fi
     step stamp "stamping the disk"
     stamp_disk

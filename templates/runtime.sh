@@ -1,10 +1,14 @@
 # shellcheck shell=sh
 # shellcheck disable=SC3043 # Every shell that an installer ships has `local`.
+# shellcheck disable=SC2034 # The other parts of the script read what this one sets.
 # shellcheck disable=SC2154 # The settings precede this file, and the order brings the rest.
 #
 # The handshake with muster: report the machine, wait for an order, check it, obey it.
-# An installer follows this file and defines `install_system`, which may call `step`, `note`
-# and `fail`, and lists the installed system's public host keys in $INSTALLED_HOST_KEYS.
+#
+# An installer's script follows this file. One that writes the disk itself defines `install_system`.
+# One that has a distribution's installer do that defines `prepare_install`, and is called in the
+# phases that `main` lists. Both may call `step`, `note` and `fail`, and may replace the functions
+# under "Hooks". Installers lack much: Anaconda has no base64, setsid, nohup, stat or timeout.
 
 log() {
     printf 'muster: %s\n' "$*" >>"$LOG"
@@ -131,10 +135,10 @@ fail() {
     exit 1
 }
 
-# report_failure STEP CAUSE
+# report_failure STEP CAUSE [SECONDS]
 report_failure() {
     log "$1 failed: $2"
-    post_event forever failed "$(printf '"step":%s,"detail":%s,"log":%s' \
+    post_event "${3:-forever}" failed "$(printf '"step":%s,"detail":%s,"log":%s' \
         "$(json_string "$1")" "$(json_string "$2")" "$(json_string "$(tail -c 8192 "$LOG")")")"
 }
 
@@ -147,7 +151,7 @@ announce() {
     if [ ${#facts} -gt $limit ]; then
         report_failure probe "the machine has more disks than one event can describe"
     elif post_event forever ssh-ready \
-        "\"sshPort\":22,\"host_keys\":$(json_array json_string <"$RUN/host_key.pub"),\"facts\":$facts"; then
+        "\"sshPort\":$SSH_PORT,\"host_keys\":$(json_array json_string <"$RUN/host_key.pub"),\"facts\":$facts"; then
         log "waiting for an order"
     else
         log "muster refused ssh-ready"
@@ -161,8 +165,7 @@ dropbear_public_key() {
     dropbearkey -y -f "$1" | grep -E '^(ssh|ecdsa)-' | cut -d ' ' -f 1,2 | grep .
 }
 
-start_sshd() {
-    : >"$RUN/host_key.pub"
+start_dropbear() {
     mkdir -p /root/.ssh && chmod 700 /root /root/.ssh &&
         printf '%s\n' "$AUTHORIZED_KEYS" >/root/.ssh/authorized_keys &&
         chmod 600 /root/.ssh/authorized_keys &&
@@ -171,10 +174,75 @@ start_sshd() {
         dropbear -s -p 22 -r "$RUN/host_key" -P "$RUN/dropbear.pid"
 }
 
+# With a configuration of its own: those of installers let people in by password, or by none.
+start_openssh() {
+    rm -f "$RUN/host_key"
+    ssh-keygen -q -t ed25519 -N '' -C '' -f "$RUN/host_key" </dev/null || return
+    printf '%s\n' "$AUTHORIZED_KEYS" >"$RUN/authorized_keys"
+    printf '%s\n' "HostKey $RUN/host_key" "AuthorizedKeysFile $RUN/authorized_keys" "PidFile $RUN/sshd.pid" \
+        'AllowUsers root' 'PermitRootLogin prohibit-password' 'AuthenticationMethods publickey' \
+        'PasswordAuthentication no' 'StrictModes no' 'UseDNS no' 'AddressFamily inet' >"$RUN/sshd_config"
+    mkdir -p /run/sshd
+    # sshd binds its port only after it has left, so its status would not tell of one in use.
+    ! grep -qsE '^ *[0-9]+: [0-9A-F]+:0016 [0-9A-F:]+ 0A' /proc/net/tcp /proc/net/tcp6 || SSH_PORT=2222
+    "$(command -v sshd)" -f "$RUN/sshd_config" -p "$SSH_PORT"
+}
+
+# --- Hooks
+
+# Lets only $AUTHORIZED_KEYS in as root, at $SSH_PORT, and leaves the host's keys in $RUN/host_key.pub.
+start_sshd() {
+    if have dropbear; then start_dropbear; else have sshd && start_openssh; fi
+}
+
+# Called every few seconds while the distribution's installer works. If that has failed, prints why.
+watch_installer() {
+    :
+}
+
+# Prints why the distribution's installer has failed, if its logs tell.
+installer_cause() {
+    :
+}
+
+# Prints the end of the distribution's installer's log.
+installer_log() {
+    :
+}
+
 # --- Orders
 
+# Runs a function under `set -e`, and leaves the reason in $RUN/cause if it fails.
+# Neither this nor any caller may be part of a condition: that would switch `set -e` off.
+attempt() {
+    local status
+    : >"$RUN/cause"
+    (
+        set -e
+        "$1"
+    ) >>"$LOG" 2>&1
+    status=$?
+    if [ $status = 0 ]; then
+        : >"$RUN/cause"
+    elif [ ! -s "$RUN/cause" ]; then
+        echo "a command failed with status $status; see the log" >"$RUN/cause"
+    fi
+}
+
+report_completed() {
+    : >"$RUN/completed"
+    post_event 120 completed \
+        "\"install_id\":\"$INSTALL_ID\",\"host_keys\":$(json_array json_string <"$INSTALLED_HOST_KEYS")"
+}
+
+find_ordered_disk() {
+    DISK=$(readlink -f "$DISK_PATH")
+    DISK_NAME=${DISK#/dev/}
+}
+
+# obey_install_order FILE
 obey_install_order() {
-    local objection status
+    local objection
     # A connection that broke while the order was sent leaves its beginning only.
     if ! printf '%s\n' "$INSTALL_ID" | grep -qxE '[0-9a-fA-F]{32}' || ! have system_files; then
         log "ignoring an incomplete order"
@@ -184,8 +252,7 @@ obey_install_order() {
     : >"$LOG"
     log "order $INSTALL_ID: install on $DISK_PATH"
 
-    DISK=$(readlink -f "$DISK_PATH")
-    DISK_NAME=${DISK#/dev/}
+    find_ordered_disk
     if objection=$(disk_objection "$DISK_NAME"); then
         : >"$RUN/taken/$INSTALL_ID"
         report_failure check-disk "$objection"
@@ -199,23 +266,19 @@ obey_install_order() {
 
     : >"$RUN/taken/$INSTALL_ID"
     : >"$RUN/written"
-    : >"$RUN/cause"
     : >"$INSTALLED_HOST_KEYS"
     echo install >"$RUN/step"
-    # Neither this nor any caller may be part of a condition: that would switch `set -e` off.
-    (
-        set -e
-        install_system
-    ) >>"$LOG" 2>&1
-    status=$?
-    if [ $status != 0 ]; then
-        [ -s "$RUN/cause" ] || echo "a command failed with status $status; see the log" >"$RUN/cause"
+    if [ "$PHASE" = begin ]; then attempt prepare_install; else attempt install_system; fi
+    if [ -s "$RUN/cause" ]; then
         report_failure "$(cat "$RUN/step")" "$(cat "$RUN/cause")"
-        return
+    elif [ "$PHASE" = begin ]; then
+        echo installer >"$RUN/step"
+        remember_boot_order
+        mv "$1" "$HANDED_OVER"
+    else
+        report_completed
+        reboot_machine "the install is complete"
     fi
-    post_event 120 completed \
-        "\"install_id\":\"$INSTALL_ID\",\"host_keys\":$(json_array json_string <"$INSTALLED_HOST_KEYS")"
-    reboot_machine "the install is complete"
 }
 
 # A subshell, so that nothing of one order is left for the next and a broken one ends only itself.
@@ -230,8 +293,9 @@ obey_order() (
         log "ignoring an order for another boot"
         exit
     fi
+    [ ! -e "$HANDED_OVER" ] || reboot_machine "a distribution's installer cannot start over in one boot"
     case $ORDER_ACTION in
-    install) obey_install_order ;;
+    install) obey_install_order "$1" ;;
     reboot) reboot_machine "muster ordered it" ;;
     refresh) announce ;;
     *) log "ignoring an order to '$ORDER_ACTION'" ;;
@@ -241,7 +305,7 @@ obey_order() (
 wait_for_orders() {
     local order="$RUN/order.current" next_poll
     next_poll=$(($(uptime_seconds) + ORDER_FALLBACK_SECONDS))
-    while :; do
+    until [ "$PHASE" = begin ] && [ -e "$HANDED_OVER" ]; do
         if [ -e "$RUN/forgotten" ] && [ ! -e "$RUN/written" ]; then
             reboot_machine "muster no longer knows this boot"
         elif [ -e "$RUN/order" ] && mv "$RUN/order" "$order"; then
@@ -258,24 +322,111 @@ wait_for_orders() {
     done
 }
 
-main() {
-    export LC_ALL=C PATH="$PATH:/usr/sbin:/usr/bin:/sbin:/bin"
-    umask 022
-    RUN=/run/muster
-    LOG=$RUN/log
-    INSTALLED_HOST_KEYS=$RUN/installed_host_keys
-    read -r BOOT_ID </proc/sys/kernel/random/boot_id
-    # The console stays on descriptor 4 while the tools' output goes to the log.
-    exec 4>&1
-    mkdir -p "$RUN/taken"
-    chmod 700 "$RUN"
-
-    post_event forever ephemeral-boot
-    send_heartbeats &
-    if start_sshd >>"$LOG" 2>&1 || [ -n "$ORDER_URL" ]; then
+shake_hands() {
+    : >"$RUN/host_key.pub"
+    if start_sshd >>"$LOG" 2>&1; then
+        announce
+    elif [ -n "$ORDER_URL" ]; then
+        ORDER_FALLBACK_SECONDS=0
         announce
     else
         report_failure start-sshd "the SSH server did not start, and orders over HTTP are off"
     fi
     wait_for_orders
+}
+
+# --- While a distribution's installer has the disk
+
+# give_up STEP CAUSE. Never returns: the installer would reboot, and its logs would be lost.
+give_up() {
+    if mkdir "$RUN/given-up" 2>/dev/null; then
+        report_failure "$1" "$2"
+        wait_for_orders
+    fi
+    while sleep 3600; do :; done
+}
+
+installer_failed() {
+    installer_log >>"$LOG" 2>&1
+    give_up installer "${1:-the installer has stopped with an error; see the log}"
+}
+
+installer_is_at_work() {
+    [ -e "$HANDED_OVER" ] && [ ! -e "$RUN/completed" ] && [ ! -e "$RUN/given-up" ]
+}
+
+report_shutdown() {
+    local cause
+    if installer_is_at_work; then
+        installer_log >>"$LOG" 2>&1
+        cause=$(installer_cause)
+        report_failure installer "${cause:-the machine was shut down before the installer had finished}" 2
+    fi
+    exit
+}
+
+# Installers have errors for which they run no script of ours.
+keep_watch() {
+    local cause
+    trap '' HUP
+    trap report_shutdown TERM
+    send_heartbeats &
+    while sleep 2; do
+        installer_is_at_work || continue
+        cause=$(watch_installer)
+        [ -z "$cause" ] || installer_failed "$cause"
+    done
+    report_shutdown
+}
+
+finish_install() {
+    [ -e "$HANDED_OVER" ] || give_up finish "the installer has run without an order from muster"
+    # shellcheck source=/dev/null
+    . "$HANDED_OVER"
+    find_ordered_disk
+    attempt finish_system
+    [ ! -s "$RUN/cause" ] || give_up "$(cat "$RUN/step")" "$(cat "$RUN/cause")"
+    report_completed || true
+}
+
+# main                the whole install, and the reboot
+# main hello          only says that the installer is up
+# main begin          returns once an order is taken and the installer may write its disk
+# main finish ROOT    makes the system mounted at ROOT the machine's own
+# main error          reports the installer's failure
+main() {
+    export LC_ALL=C PATH="$PATH:/usr/sbin:/usr/bin:/sbin:/bin"
+    umask 022
+    PHASE=${1:-all} RUN=/run/muster SSH_PORT=22
+    LOG=$RUN/log INSTALLED_HOST_KEYS=$RUN/installed_host_keys HANDED_OVER=$RUN/order.taken
+    read -r BOOT_ID </proc/sys/kernel/random/boot_id
+    mkdir -p "$RUN/taken"
+    chmod 700 "$RUN"
+    # The console stays on descriptor 4 while the tools' output goes to the log. An installer shows
+    # nothing of a script's output until all who hold it have ended.
+    if [ "$PHASE" = all ]; then
+        exec 4>&1
+    elif (: >/dev/console) 2>/dev/null; then
+        exec 4>/dev/console
+    else
+        exec 4>/dev/null
+    fi
+
+    case $PHASE in
+    all)
+        post_event forever ephemeral-boot
+        send_heartbeats &
+        shake_hands
+        ;;
+    hello) post_event forever ephemeral-boot ;;
+    begin)
+        post_event forever ephemeral-boot
+        sh "$0" watch </dev/null >/dev/null 2>&1 3>&- &
+        shake_hands
+        ;;
+    watch) keep_watch ;;
+    finish) ROOT=${2:?} && finish_install ;;
+    error) installer_failed "$(installer_cause)" ;;
+    *) echo "muster: there is no phase $PHASE" >&2 && exit 2 ;;
+    esac
 }

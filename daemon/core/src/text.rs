@@ -35,6 +35,19 @@ pub fn byte_size(bytes: u64) -> String {
     format!("{} {}", amount.trim_end_matches(".0"), UNITS[power])
 }
 
+/// The bytes in `500 MB` or `1.5GiB`. A bare `G` is binary, as in fdisk and LVM.
+pub fn parse_byte_size(text: &str) -> Option<u64> {
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.')?);
+    let unit = unit.trim().to_ascii_uppercase();
+    let (prefix, ending) = unit.split_at_checked(1)?;
+    let base: f64 = match ending {
+        "" | "I" | "IB" => 1024.0,
+        "B" => 1000.0,
+        _ => return None,
+    };
+    Some((number.parse::<f64>().ok()? * base.powi("KMGT".find(prefix)? as i32 + 1)) as u64)
+}
+
 /// The numbers in a version, by which `6.1.0-9` sorts before `6.1.0-40`.
 pub fn version_numbers(version: &str) -> Vec<u64> {
     version.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok()).collect()
@@ -53,5 +66,7 @@ mod tests {
     #[test]
     fn sizes() {
         assert_eq!([0, 4 << 30, 1_000_204_886_016].map(byte_size), ["0 B", "4 GiB", "931.5 GiB"]);
+        assert_eq!(["500 MB", "1.5GiB", "2g"].map(parse_byte_size), [500_000_000, 3 << 29, 2 << 30].map(Some));
+        assert_eq!(["500", "GB", "5 GBs", "1.2.3G", "1é"].map(parse_byte_size), [None; 5]);
     }
 }

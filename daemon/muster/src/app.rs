@@ -1,16 +1,13 @@
-//! What the daemon's parts share, and the documents that more than one of them hands out.
+//! What the daemon's parts share.
 
-use std::{
-    net::{Ipv4Addr, SocketAddrV4},
-    sync::Arc,
-};
+use std::{net::Ipv4Addr, sync::Arc};
 
 use anyhow::Context;
 use jiff::Timestamp;
 use muster_core::{
     dhcp::{ClientId, Services},
     firmware::Arch,
-    lifecycle::{Delivery, Instruction, SshTarget},
+    lifecycle::SshTarget,
     name::MachineName,
 };
 use tokio::sync::watch;
@@ -22,11 +19,7 @@ use crate::{
     images::{self, ImageError, ImageStore, StoredFile, ramdisk},
     loaders::Loaders,
     net::{Layout, neighbours},
-    render::{
-        BootFile, RenderError, Urls,
-        runtime::{self, Action, InstallDetails},
-        system_files::System,
-    },
+    render::BootFile,
     ssh::SshKey,
     store::{Store, leases},
     tracker::Tracker,
@@ -58,16 +51,6 @@ impl std::ops::Deref for App {
     fn deref(&self) -> &Parts {
         &self.0
     }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum OrderError {
-    #[error(transparent)]
-    Image(#[from] ImageError),
-    #[error(transparent)]
-    Render(#[from] RenderError),
-    #[error("its profile no longer names a disk image")]
-    NoImage,
 }
 
 impl App {
@@ -186,34 +169,5 @@ impl App {
             }
             result => result,
         }
-    }
-
-    /// The order as the runtime reads it, whether it travels by SSH or by HTTP. The image is
-    /// checked here, so that a bad one costs no disk.
-    pub async fn order_document(&self, machine: &Machine, delivery: &Delivery) -> Result<String, OrderError> {
-        let Delivery { boot, instruction, server, .. } = delivery;
-        let (id, disk, wipe, wipe_disks) = match instruction {
-            Instruction::Reboot => return Ok(runtime::order(boot, &Action::Reboot)?),
-            Instruction::Refresh => return Ok(runtime::order(boot, &Action::Refresh)?),
-            Instruction::Install { id, disk, wipe, wipe_disks } => (*id, disk, *wipe, wipe_disks),
-        };
-        let profile = machine.profile.as_ref().ok_or(OrderError::NoImage)?;
-        let ImageFiles::Disk { source, sha256 } = &profile.image.files else { return Err(OrderError::NoImage) };
-        let (image, compression) = self.images.fetch_disk_image(source, *sha256).await?;
-        let config = self.config();
-        let system =
-            System { machine, profile, domain: config.server.domain.as_ref(), muster_key: self.ssh_key.public_line() };
-        let details = InstallDetails {
-            id,
-            wipe,
-            disk,
-            wipe_disks,
-            image_url: Urls::stored(SocketAddrV4::new(*server, self.config().server.http_port), image.sha256),
-            image_sha256: image.sha256,
-            image_bytes: image.bytes,
-            compression,
-            files: system.files(id),
-        };
-        Ok(runtime::order(boot, &Action::Install(&details))?)
     }
 }

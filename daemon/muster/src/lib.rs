@@ -1,7 +1,7 @@
 //! The muster daemon and its command line.
 //!
 //! Imports point one way: `cli`, `daemon`, `api` → `reconciler` → `install`, `cluster` → the
-//! protocol servers → `boot_files` → `render`, `images`, `loaders`, `ssh` → `tracker`, `address_book`,
+//! protocol servers → `boot_files`, `documents` → `render`, `images`, `loaders`, `ssh` → `tracker`, `address_book`,
 //! `witness`, `store`, `config`.
 
 pub mod address_book;
@@ -14,6 +14,7 @@ pub mod config;
 pub mod daemon;
 pub mod dhcp;
 pub mod dns;
+pub mod documents;
 pub mod error;
 pub mod http;
 pub mod images;

@@ -217,8 +217,8 @@ pub fn declared(machine: &Machine) -> Declared {
     Declared {
         name: machine.name.clone(),
         runtime: profile.map(|profile| match profile.installer {
-            Installer::DiskImage => Runtime::Ours,
             Installer::Custom => Runtime::Custom,
+            _ => Runtime::Ours,
         }),
         disk: profile.and_then(|profile| profile.disk.clone()),
         wipe_disks: profile.map(|profile| profile.wipe_disks.clone()).unwrap_or_default(),

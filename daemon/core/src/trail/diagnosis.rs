@@ -107,7 +107,7 @@ fn depth(step: &Step) -> u8 {
             File::Script => 5,
             File::Kernel => 6,
             File::Initrd(_) | File::KernelShim | File::Rootfs => 7,
-            File::Runtime => 8,
+            File::Runtime | File::Answers => 8,
         },
         Step::EventRefused(_) => 8,
     }
@@ -347,6 +347,11 @@ fn after_file(file: &File, channel: Channel, has_initrd: bool, (before, since): 
             Cause::NoEvent,
             "the kernel did not start, ran out of memory, or has no driver for the network card",
             "add `console=` to `kernel_args` and read the machine's console",
+        ),
+        File::Answers => (
+            Cause::NoEvent,
+            "its installer has its answers, but is still loading from its repository, lacks memory, or has stopped at a question",
+            "set `serial_console` and read the machine's console",
         ),
         File::Kernel | File::Initrd(_) | File::KernelShim | File::Rootfs | File::Runtime => (
             Cause::NoEvent,

@@ -46,6 +46,8 @@ pub enum File {
     Rootfs,
     KernelShim,
     Runtime,
+    /// What a distribution's installer is told, such as a kickstart file.
+    Answers,
     /// A file that shim, GRUB or iPXE does without. Printable, as is the next.
     Optional(String),
     Unknown(String),
@@ -113,6 +115,7 @@ impl fmt::Display for File {
             Self::Initrd(0) => out.write_str("its initrd"),
             Self::Initrd(index) => write!(out, "its initrd number {}", index + 1),
             Self::Runtime => out.write_str("its runtime"),
+            Self::Answers => out.write_str("its installer's answers"),
             Self::Optional(name) | Self::Unknown(name) => write!(out, "\"{name}\""),
         }
     }

@@ -61,7 +61,9 @@ impl Visit {
                 let token = record.attempt.as_ref().filter(|_| !self.is_peek).map(|attempt| attempt.token.clone());
                 let urls = Urls::new(self.server, &machine.name, &token.unwrap_or_else(|| Secret::new("0".repeat(32))));
                 let through_shim = self.needs_shim(profile, arch);
-                RuntimeBoot { name: &machine.name, profile, urls: &urls, arch, mac, through_shim }.script(dialect)
+                let config = self.app.config();
+                let (name, domain) = (&machine.name, config.server.domain.as_ref());
+                RuntimeBoot { name, domain, profile, urls: &urls, arch, mac, through_shim }.script(dialect)
             }
         };
         script.map(Content::Text).map_err(Denial::unavailable)

@@ -147,8 +147,12 @@ pub(super) enum Document {
     Ipxe,
     /// The same for GRUB, under Secure Boot
     Grub,
-    /// The script that its ramdisk runs
+    /// The answers for Anaconda
+    Kickstart,
+    /// The script that does the handshake in its installer
     Runtime,
+    /// What that script is told to do, with every file that the system gets
+    Order,
     /// What an image with cloud-init is given
     UserData,
 }

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use muster_core::{
-    firmware::{Arch, Efi, LoaderChoice},
+    facts::{Disk, InstallId},
+    firmware::Arch,
+    lifecycle::BootId,
     name::MachineName,
     text::byte_size,
 };
@@ -16,13 +18,15 @@ use crate::{
         self,
         ramdisk::{self, RamdiskOptions},
     },
-    render::{Dialect, RuntimeBoot, Urls, runtime, system_files::System},
+    render::{
+        self, Dialect, RuntimeBoot, Setup,
+        runtime::{self, Action, InstallDetails},
+    },
 };
-
-const KEY_PLACEHOLDER: &str = "ssh-ed25519 MUSTER-KEY muster";
 
 pub(super) fn check(path: &Path) -> anyhow::Result<()> {
     let config = config::load(path)?;
+    render::check(&config)?;
     let counts = [
         ("network", config.networks.len()),
         ("image", config.images.len()),
@@ -39,21 +43,29 @@ pub(super) fn render(path: &Path, name: &MachineName, document: Document) -> any
         config.machines.get(name).with_context(|| format!("{} declares no machine named {name}", path.display()))?;
     let profile =
         machine.profile.as_ref().with_context(|| format!("{name} has no profile, so it gets an address only"))?;
-    let urls = Urls::placeholders(config.server.http_port, name);
-    let through_shim = profile.loading.loader == LoaderChoice::Only(Efi::IpxeShim);
-    let boot =
-        RuntimeBoot { name, profile, urls: &urls, arch: Arch::default(), mac: machine.nics[0].mac, through_shim };
-    output::line(&match document {
-        Document::Ipxe => boot.script(Dialect::Ipxe)?,
-        Document::Grub => boot.script(Dialect::Grub)?,
+    let setup = Setup::preview(&config, machine, profile);
+    let wanted = match document {
+        Document::Ipxe => return output::line(&RuntimeBoot::preview(&setup).script(Dialect::Ipxe)?),
+        Document::Grub => return output::line(&RuntimeBoot::preview(&setup).script(Dialect::Grub)?),
         _ if profile.installer == Installer::Custom => {
             bail!("{name} has a custom installer, whose only documents are `ipxe` and `grub`")
         }
-        Document::Runtime => runtime::script(profile, &urls, KEY_PLACEHOLDER)?,
-        Document::UserData => {
-            System { machine, profile, domain: config.server.domain.as_ref(), muster_key: KEY_PLACEHOLDER }.user_data()
-        }
-    })
+        Document::Order => return output::line(&sample_order(&setup)?),
+        Document::Runtime => render::Document::Runtime,
+        Document::Kickstart => render::Document::Kickstart,
+        Document::UserData => render::Document::UserData,
+    };
+    let its_own = render::Document::of(profile.installer);
+    if !its_own.contains(&wanted) {
+        bail!("{name} is installed by {}, which takes `{}` and no {wanted}", profile.installer, its_own[0]);
+    }
+    output::line(&wanted.render(&setup)?)
+}
+
+fn sample_order(setup: &Setup) -> Result<String, render::RenderError> {
+    let disk = Disk { path: "/dev/DISK".to_owned(), ..Disk::default() };
+    let details = InstallDetails { id: InstallId(0), wipe: false, disk: &disk, wipe_disks: &[], image: None };
+    runtime::order(&BootId("BOOT".to_owned()), &Action::Install(setup, &details))
 }
 
 pub(super) fn build_ramdisk(

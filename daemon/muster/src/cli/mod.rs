@@ -48,6 +48,7 @@ async fn run(config_path: &Path, command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve { verbose } => {
             let config = config::load(config_path)?;
+            crate::render::check(&config)?;
             log_to_stderr(verbose);
             daemon::serve(config).await?;
         }
@@ -94,6 +95,7 @@ fn report(error: &anyhow::Error) -> ExitCode {
             let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
             eprintln!("{}", problems.render(colour).trim_end());
         }
+        None if error.is::<crate::render::Mistakes>() => eprintln!("{error}"),
         None => eprintln!("muster: {}", chain(error.as_ref())),
     }
     ExitCode::FAILURE

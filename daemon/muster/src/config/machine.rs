@@ -8,23 +8,20 @@ use super::{
     Cluster, Machine, Membership, Network, Nic, Profile, Role,
     addresses::{self, Addresses},
     catalog::Catalog,
-    dhcp_options, links, loading,
+    dhcp_options,
     problem::Checked,
     profile::{self, Resources},
     table::{Shape, Table},
     value::Value,
 };
 
-const SHAPE: Shape = Shape {
-    kind: "machine",
-    example: "[machine.NAME]",
-    keys: &[
-        &["mac", "ip", "nics", "profile", "cluster", "role", "dhcp_options"],
-        profile::KEYS,
-        loading::KEYS,
-        links::KEYS,
-    ],
+const OWN_KEYS: &[&str] = &["mac", "ip", "nics", "profile", "cluster", "role", "dhcp_options"];
+const KEY_GROUPS: [&[&str]; profile::KEY_GROUPS.len() + 1] = {
+    let mut groups = [OWN_KEYS; _];
+    groups.split_at_mut(1).1.copy_from_slice(profile::KEY_GROUPS);
+    groups
 };
+const SHAPE: Shape = Shape { kind: "machine", example: "[machine.NAME]", keys: &KEY_GROUPS };
 const NIC: Shape = Shape {
     kind: "NIC",
     example: "nics = [{ mac = \"…\", ip = \"…\" }]",

@@ -4,6 +4,7 @@
 //! that name. A reader asks for all of its keys before it gives up, so one run shows every mistake.
 
 mod addresses;
+mod attachment;
 mod catalog;
 mod cluster;
 mod declarations;
@@ -15,6 +16,7 @@ mod dns_records;
 mod encoding;
 mod file;
 mod image;
+mod installer;
 mod kernel_args;
 mod links;
 mod live;
@@ -29,7 +31,9 @@ mod server;
 mod spelling;
 mod ssh_keys;
 mod syntax;
+mod system;
 mod table;
+mod templates;
 #[cfg(test)]
 mod tests;
 mod unsupported;
@@ -38,12 +42,17 @@ mod value;
 use std::path::Path;
 
 pub use distribution::Distribution;
+pub use installer::Installer;
 pub use links::{Addressing, Bond, Networking};
 pub use live::LiveConfig;
 pub use model::*;
 pub use problem::Problems;
 pub use redact::redact;
 pub use server::Server;
+pub use system::{
+    Account, Certificate, FileSystem, OwnFile, Partition, Password, Repository, Script, SerialConsole, Sudo, System,
+};
+pub use templates::{OwnTemplate, Templates};
 
 use declarations::Declarations;
 use problem::Report;
@@ -82,6 +91,7 @@ pub fn load(path: &Path) -> Result<Config, Problems> {
         dns,
         networks: networks.into_valid(),
         images: images.into_valid(),
+        profiles: profiles.into_valid(),
         clusters: clusters.into_valid(),
         machines,
         machines_by_mac,

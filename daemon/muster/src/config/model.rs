@@ -25,7 +25,7 @@ use russh::keys::PublicKey;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Networking, Server};
+use super::{Installer, Networking, Server, System, Templates};
 
 #[derive(Debug)]
 pub struct Config {
@@ -33,6 +33,7 @@ pub struct Config {
     pub dns: Dns,
     pub networks: BTreeMap<NetworkName, Arc<Network>>,
     pub images: BTreeMap<ImageName, Arc<Image>>,
+    pub profiles: BTreeMap<ProfileName, Arc<Profile>>,
     pub clusters: BTreeMap<ClusterName, Arc<Cluster>>,
     pub machines: BTreeMap<MachineName, Arc<Machine>>,
     pub machines_by_mac: HashMap<MacAddr, Arc<Machine>>,
@@ -214,14 +215,6 @@ impl fmt::Display for Source {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Installer {
-    /// Our ramdisk writes an [`ImageFiles::Disk`].
-    DiskImage,
-    /// An [`ImageFiles::Kernel`] boots, and the rest is up to it.
-    Custom,
-}
-
 /// A profile, with one machine's overrides applied.
 #[derive(Debug, Clone)]
 pub struct Profile {
@@ -232,6 +225,8 @@ pub struct Profile {
     pub ssh_keys: Vec<PublicKey>,
     /// One word each, free of white space and of anything that iPXE would interpret.
     pub kernel_args: Vec<String>,
+    /// The same, for the installer alone.
+    pub installer_args: Vec<String>,
     pub disk: Option<DiskHint>,
     pub wipe_disks: Vec<DiskHint>,
     /// Refuses every order to install.
@@ -241,6 +236,8 @@ pub struct Profile {
     pub timeouts: Timeouts,
     pub loading: Loading,
     pub networking: Networking,
+    pub system: System,
+    pub templates: Templates,
 }
 
 /// How a machine gets from its firmware to its kernel, or to its disk.

@@ -8,37 +8,41 @@ use muster_core::{
 };
 
 use super::{
-    Image, ImageFiles, Installer, Loading, Networking, Profile,
+    Image, Installer, Loading, Networking, Profile, System, Templates,
     catalog::Catalog,
-    disk, kernel_args, links, loading,
+    disk, installer, kernel_args, links, loading,
     problem::Checked,
     ssh_keys::KeyFiles,
+    system,
     table::{Shape, Table},
+    templates,
     value::Value,
 };
 
-pub const KEYS: &[&str] = &[
+const KEYS: &[&str] = &[
     "installer",
     "image",
     "ssh_keys",
     "kernel_args",
+    "installer_args",
     "disk",
     "wipe_disks",
     "protected",
     "http_order_after",
     "timeouts",
 ];
+/// The keys of a profile, which a machine may have too.
+pub const KEY_GROUPS: &[&[&str]] = &[KEYS, loading::KEYS, links::KEYS, system::KEYS, templates::KEYS];
 /// These only hold an install back, so a machine that is never installed loses nothing by them.
 const KEYS_WITHOUT_INSTALLER: [&str; 2] = ["disk", "protected"];
 
-const SHAPE: Shape = Shape { kind: "profile", example: "[profile.NAME]", keys: &[KEYS, loading::KEYS, links::KEYS] };
+const SHAPE: Shape = Shape { kind: "profile", example: "[profile.NAME]", keys: KEY_GROUPS };
 const TIMEOUTS: Shape = Shape {
     kind: "timeouts",
     example: "{ boot = \"15m\", install = \"2h\" }",
     keys: &[&["order", "boot", "silence", "install", "reboot", "join"]],
 };
 
-const INSTALLERS: &[(&str, Installer)] = &[("disk-image", Installer::DiskImage), ("custom", Installer::Custom)];
 const DEFAULT_HTTP_ORDER_AFTER: Duration = Duration::from_mins(2);
 
 /// What a profile's keys refer to.
@@ -60,12 +64,8 @@ pub fn of_machine(
     table: &Table,
     resources: Resources,
 ) -> Checked<Option<Arc<Profile>>> {
-    let mut overrides = KEYS
-        .iter()
-        .chain(loading::KEYS)
-        .chain(links::KEYS)
-        .filter(|key| !matches!(table.optional(key, Ok), Ok(None)))
-        .peekable();
+    let keys = KEY_GROUPS.iter().copied().flatten();
+    let mut overrides = keys.filter(|key| !matches!(table.optional(key, Ok), Ok(None))).peekable();
     if overrides.peek().is_none() {
         return named;
     }
@@ -79,9 +79,10 @@ pub fn of_machine(
 
 fn apply(base: Checked<Option<&Profile>>, owner: Value, table: &Table, resources: Resources) -> Checked<Profile> {
     let base_timeouts = base.ok().flatten().map(|base| base.timeouts).unwrap_or_default();
-    let method = method(base, owner, table, resources);
+    let method = installer::read(base, owner, table, resources.images);
     let ssh_keys = table.optional("ssh_keys", |keys| resources.key_files.read(keys));
     let kernel_args = table.optional("kernel_args", kernel_args::read);
+    let installer_args = table.optional("installer_args", kernel_args::read);
     let disk = table.optional("disk", disk::target);
     let wipe_disks = table.optional("wipe_disks", disk::to_wipe);
     let protected = table.optional("protected", Value::boolean);
@@ -89,15 +90,19 @@ fn apply(base: Checked<Option<&Profile>>, owner: Value, table: &Table, resources
     let timeouts = table.optional("timeouts", |value| timeouts(value, base_timeouts));
     let loading = loading::read(table, base.ok().flatten().map(|base| base.loading.clone()).unwrap_or_default());
     let networking = links::read(table, base.ok().flatten().map(|base| base.networking.clone()).unwrap_or_default());
+    let system = base.ok().flatten().map(|base| base.system.clone()).unwrap_or_default();
+    let system = system::read(table, system, resources.key_files);
+    let templates = templates::read(table, base.ok().flatten().map(|base| base.templates.clone()).unwrap_or_default());
 
     let (installer, image) = method?;
     let base = base?.cloned().unwrap_or_else(|| defaults(installer, image.clone()));
-    Ok(Profile {
+    let profile = Profile {
         name: base.name,
         installer,
         image,
         ssh_keys: ssh_keys?.unwrap_or(base.ssh_keys),
         kernel_args: kernel_args?.unwrap_or(base.kernel_args),
+        installer_args: installer_args?.unwrap_or(base.installer_args),
         disk: disk?.or(base.disk),
         wipe_disks: wipe_disks?.unwrap_or(base.wipe_disks),
         protected: protected?.unwrap_or(base.protected),
@@ -105,7 +110,10 @@ fn apply(base: Checked<Option<&Profile>>, owner: Value, table: &Table, resources
         timeouts: timeouts?.unwrap_or(base.timeouts),
         loading: loading?,
         networking: networking?,
-    })
+        system: system?,
+        templates: templates?,
+    };
+    installer::check_honoured(&profile, owner, table).map(|()| profile)
 }
 
 fn defaults(installer: Installer, image: Arc<Image>) -> Profile {
@@ -115,6 +123,7 @@ fn defaults(installer: Installer, image: Arc<Image>) -> Profile {
         image,
         ssh_keys: Vec::new(),
         kernel_args: Vec::new(),
+        installer_args: Vec::new(),
         disk: None,
         wipe_disks: Vec::new(),
         protected: false,
@@ -122,37 +131,9 @@ fn defaults(installer: Installer, image: Arc<Image>) -> Profile {
         timeouts: Timeouts::default(),
         loading: Loading::default(),
         networking: Networking::default(),
+        system: System::default(),
+        templates: Templates::default(),
     }
-}
-
-/// The installer, and an image that it can use.
-fn method(
-    base: Checked<Option<&Profile>>,
-    owner: Value,
-    table: &Table,
-    resources: Resources,
-) -> Checked<(Installer, Arc<Image>)> {
-    let installer = table.optional("installer", |name| name.choice(INSTALLERS));
-    let image = table.optional("image", |name| resources.images.find(name));
-    let lacks = |key: &str, mend: &str| {
-        let or_profile = if table.kind() == "machine" { ", or name a `profile`" } else { "" };
-        owner.refuse_key(format!("{} `{}` has no `{key}`", table.kind(), owner.key), format!("{mend}{or_profile}"))
-    };
-    let installer = installer?.or(base?.map(|base| base.installer));
-    let installer =
-        installer.ok_or_else(|| lacks("installer", "add installer = \"disk-image\" or \"custom\" with an `image`"))?;
-    let image = image?.or(base?.map(|base| base.image.clone()));
-    let image = image.ok_or_else(|| lacks("image", "add image = \"NAME\" for one of the [image.NAME] tables"))?;
-
-    let (word, needs, other) = match (installer, &image.files) {
-        (Installer::DiskImage, ImageFiles::Kernel { .. }) => ("disk-image", "disk_image", "custom"),
-        (Installer::Custom, ImageFiles::Disk { .. }) => ("custom", "kernel", "disk-image"),
-        _ => return Ok((installer, image)),
-    };
-    Err(table.get("image").or(table.get("installer")).unwrap_or(owner).refuse(
-        format!("the installer \"{word}\" needs an image with `{needs}`, and `{}` has none", image.name),
-        format!("choose another image, or installer = \"{other}\""),
-    ))
 }
 
 fn http_order_after(value: Value) -> Checked<Option<Duration>> {

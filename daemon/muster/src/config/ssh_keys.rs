@@ -3,21 +3,19 @@
 use std::{
     cell::RefCell,
     collections::HashMap,
-    fs::File,
-    io::{self, Read},
     path::{Path, PathBuf},
 };
 
 use russh::keys::PublicKey;
 
 use super::{
+    attachment::read_bounded,
     encoding,
     problem::{Checked, Reported},
     redact::holds_private_key,
     value::Value,
 };
 
-const LARGEST_FILE: u64 = 1 << 20;
 const KEY_TYPE_PREFIXES: [&str; 4] = ["ssh-", "ecdsa-sha2-", "sk-ssh-", "sk-ecdsa-"];
 
 /// The files read so far. Thousands of machines may name the same one.
@@ -67,17 +65,6 @@ fn read_file(value: Value, path: &Path) -> Checked<Vec<PublicKey>> {
         value.refuse(format!("cannot read the key file {}: {error}", path.display()), mend)
     })?;
     parse(&encoding::decode(&bytes).text).map_err(|flaw| flaw.report(value, Some(path)))
-}
-
-fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
-    // Opening a pipe would wait for ever.
-    let found = path.metadata()?;
-    if !found.is_file() || found.len() > LARGEST_FILE {
-        return Err(io::Error::other("it is not a regular file of at most 1 MiB"));
-    }
-    let mut bytes = Vec::new();
-    File::open(path)?.take(LARGEST_FILE).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
 
 /// What is wrong with some keys. It holds none of their text, which may be anything.

@@ -10,12 +10,6 @@ pub struct Keys {
 
 const KEYS: &[Keys] = &[
     Keys {
-        kinds: &["profile", "machine"],
-        keys: &["timezone"],
-        replaces: None,
-        mend: "remove it; this version gives a system its host name, SSH keys and network, and the image has the rest",
-    },
-    Keys {
         kinds: &["cluster"],
         keys: &["api_vip", "ingress_vip", "method", "base_domain", "pull_secret_file", "bootstrap"],
         replaces: None,
@@ -29,11 +23,8 @@ const KEYS: &[Keys] = &[
     },
 ];
 
-const VALUES: &[(&str, &[&str])] = &[
-    ("installer", &["kickstart", "ignition", "preseed", "autoinstall"]),
-    ("kind", &["openshift"]),
-    ("role", &["control-plane"]),
-];
+const VALUES: &[(&str, &[&str])] =
+    &[("installer", &["ignition", "preseed", "autoinstall"]), ("kind", &["openshift"]), ("role", &["control-plane"])];
 
 pub fn key(kind: &str, key: &str) -> Option<&'static Keys> {
     KEYS.iter().find(|entry| entry.kinds.contains(&kind) && entry.keys.contains(&key))

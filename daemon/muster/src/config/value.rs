@@ -94,9 +94,13 @@ impl<'a> Value<'a> {
         )
     }
 
+    pub fn exact_text(self) -> Checked<&'a str> {
+        self.node.as_str().ok_or_else(|| self.mistyped("text", "give one value in double quotes"))
+    }
+
     /// Text without the white space around it, which may be empty.
     pub fn any_text(self) -> Checked<&'a str> {
-        self.node.as_str().map(str::trim).ok_or_else(|| self.mistyped("text", "give one value in double quotes"))
+        self.exact_text().map(str::trim)
     }
 
     pub fn text(self) -> Checked<&'a str> {

@@ -1,6 +1,6 @@
 //! What a runtime fetches, and who may have it.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use axum::{
     Extension,
@@ -18,8 +18,10 @@ use muster_core::{
 use super::{Refusal, connection::Ends, declared_machine};
 use crate::{
     app::App,
-    config::{Installer, Machine},
-    render::{Urls, runtime},
+    config::Machine,
+    documents::{self, DocumentError},
+    error::chain,
+    render::Document,
 };
 
 /// A request that has shown the token of the machine in its path.
@@ -33,7 +35,8 @@ impl FromRequestParts<App> for Caller {
     type Rejection = Refusal;
 
     async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self, Refusal> {
-        let Path(name) = Path::<String>::from_request_parts(request, app).await.map_err(|_| Refusal::NoSuchMachine)?;
+        let route = Path::<HashMap<String, String>>::from_request_parts(request, app).await;
+        let name = route.ok().and_then(|Path(mut route)| route.remove("machine")).ok_or(Refusal::NoSuchMachine)?;
         let machine = declared_machine(app, &name)?;
         let mut query = url::form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
         let token = query
@@ -66,20 +69,29 @@ pub(super) fn text(document: String) -> Response {
     ([(header::CACHE_CONTROL, "no-store")], document).into_response()
 }
 
-pub(super) async fn runtime(
+pub(super) async fn document(
     State(app): State<App>,
     Extension(ends): Extension<Ends>,
-    method: Method,
+    (method, Path(route)): (Method, Path<HashMap<String, String>>),
     caller: Caller,
 ) -> Result<Response, Refusal> {
-    let allowed = caller.require_install_in_progress(&app, ends);
-    let outcome =
-        allowed.as_ref().map_or_else(|why| trail::Outcome::Refused(why.to_string()), |()| trail::Outcome::Sent);
-    ends.visit(&app, &method).note(trail::File::Runtime, outcome);
-    allowed?;
-    let profile = caller.machine.profile.as_ref().filter(|profile| profile.installer == Installer::DiskImage);
-    let urls = Urls::new(ends.server, &caller.machine.name, &caller.token);
-    Ok(text(runtime::script(profile.ok_or(Refusal::NoSuchFile)?, &urls, app.ssh_key.public_line())?))
+    let document: Document = route.get("document").and_then(|name| name.parse().ok()).ok_or(Refusal::NoSuchFile)?;
+    let traced = if document == Document::Runtime { trail::File::Runtime } else { trail::File::Answers };
+    let visit = ends.visit(&app, &method);
+    if let Err(refusal) = caller.require_install_in_progress(&app, ends) {
+        visit.note(traced, trail::Outcome::Refused(refusal.to_string()));
+        return Err(refusal);
+    }
+    let made = match documents::document(&app, &caller.machine, *ends.server.ip(), document).await {
+        Err(DocumentError::NotItsInstaller) => return Err(Refusal::NoSuchFile),
+        made => made.map_err(|error| chain(&error)),
+    };
+    let problem = made.as_ref().err().cloned();
+    visit.note(traced, problem.clone().map_or(trail::Outcome::Sent, trail::Outcome::Refused));
+    if method == Method::GET {
+        app.tracker.apply(&caller.machine, Input::FileFetched { file: document.to_string(), problem }).await?;
+    }
+    made.map(text).map_err(|_| Refusal::Unavailable)
 }
 
 /// The order that SSH would have brought.
@@ -94,7 +106,7 @@ pub(super) async fn order(
     machine.profile.as_ref().and_then(|profile| profile.http_order_after).ok_or(Refusal::SshOnly)?;
     let Some(delivery) = record.delivery() else { return Ok(StatusCode::NO_CONTENT.into_response()) };
     // Delivery by SSH makes the same document, and reports what is wrong with it.
-    let document = app.order_document(&machine, &delivery).await.map_err(|_| Refusal::Unavailable)?;
+    let document = documents::order(&app, &machine, &delivery).await.map_err(|_| Refusal::Unavailable)?;
     if method == Method::GET {
         let work = Box::new(Work::Deliver(delivery));
         app.tracker.apply(&machine, Input::Worked { work, outcome: Outcome::Delivered(Channel::Http) }).await?;

@@ -21,7 +21,7 @@ use crate::{app::App, config::Machine};
 fn routes(app: App) -> Router {
     Router::new()
         .route("/{machine}/status", post(events::post))
-        .route("/_/machines/{machine}/runtime.sh", get(documents::runtime))
+        .route("/_/machines/{machine}/{document}", get(documents::document))
         .route("/_/machines/{machine}/order", get(documents::order))
         .route("/_/images/{sha256}", get(boot::stored_file))
         .route("/_/ssh-key.pub", get(documents::public_key))

@@ -5,8 +5,9 @@ use std::time::Duration;
 use muster_core::lifecycle::{Channel, Delivery, Outcome, Step};
 
 use crate::{
-    app::{App, OrderError},
+    app::App,
     config::Machine,
+    documents::{self, DocumentError},
     error::chain,
     ssh::Session,
 };
@@ -17,12 +18,12 @@ const PLACE_ORDER: &str = "cat >/run/muster/order.new && mv /run/muster/order.ne
 
 pub async fn deliver(app: &App, machine: &Machine, delivery: &Delivery) -> Outcome {
     // A download goes on after this has stopped waiting, and ends by itself if it stalls.
-    let Ok(document) = tokio::time::timeout(PATIENCE, app.order_document(machine, delivery)).await else {
+    let Ok(document) = tokio::time::timeout(PATIENCE, documents::order(app, machine, delivery)).await else {
         return Outcome::Preparing("muster is still fetching the image".to_owned());
     };
     let document = match document {
         Ok(document) => document,
-        Err(OrderError::Image(error)) if error.may_pass() => return Outcome::Trouble(chain(&error)),
+        Err(DocumentError::Image(error)) if error.may_pass() => return Outcome::Trouble(chain(&error)),
         Err(error) => return Outcome::Failed { step: Step::Image, cause: chain(&error), log: Vec::new() },
     };
     let placed =

@@ -1,13 +1,21 @@
 //! The documents that machines are given. Nothing here touches the store or the network.
 
+mod check;
 pub mod dhcp_config;
+mod document;
+mod kickstart;
 mod language;
 pub mod network;
+mod proxy;
 pub mod runtime;
 mod script;
-pub mod system_files;
+mod setup;
+mod system_files;
 mod urls;
 
+pub use check::{Mistakes, check};
+pub use document::Document;
 pub use language::RenderError;
 pub use script::{Dialect, RuntimeBoot};
+pub use setup::Setup;
 pub use urls::{BootFile, Urls};

@@ -8,14 +8,17 @@ use muster_core::{
     lifecycle::BootId,
 };
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
-    RenderError, Urls,
-    language::{Language, Template},
-    system_files::SystemFile,
+    RenderError, Setup, Urls, kickstart,
+    language::{Language, Template, code, shell_word},
+    system_files::{Layer, SystemFile, lines},
 };
-use crate::{config::Profile, images::Compression};
+use crate::{
+    config::{Installer, OwnFile, Profile},
+    images::Compression,
+};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
@@ -26,9 +29,13 @@ const SETTINGS: Template = Template {
 };
 const ORDER: Template =
     Template { name: "order.sh", language: Language::Shell, source: include_str!("../../../../templates/order.sh.j2") };
-const HANDSHAKE: &str = include_str!("../../../../templates/runtime.sh");
-const FACTS: &str = include_str!("../../../../templates/facts.sh");
-const DISKS: &str = include_str!("../../../../templates/disks.sh");
+const SHARED: [&str; 5] = [
+    include_str!("../../../../templates/runtime.sh"),
+    include_str!("../../../../templates/facts.sh"),
+    include_str!("../../../../templates/disks.sh"),
+    include_str!("../../../../templates/system.sh"),
+    include_str!("../../../../templates/boot.sh"),
+];
 const DISK_IMAGE_INSTALLER: &str = include_str!("../../../../templates/disk-image.sh");
 
 /// `muster_key` is muster's public key: the runtime lets nobody else in.
@@ -40,11 +47,19 @@ pub fn script(profile: &Profile, urls: &Urls, muster_key: &str) -> Result<String
         "heartbeat_seconds": HEARTBEAT.as_secs(),
         "authorized_keys": muster_key,
     }))?;
-    Ok(format!("{settings}\n{HANDSHAKE}\n{FACTS}\n{DISKS}\n{DISK_IMAGE_INSTALLER}\nmain\n"))
+    let installer = match profile.installer {
+        Installer::Kickstart => kickstart::HOOKS,
+        Installer::Ignition => "",
+        Installer::Preseed => "",
+        Installer::Autoinstall => "",
+        Installer::DiskImage => DISK_IMAGE_INSTALLER,
+        Installer::Custom => "",
+    };
+    Ok(format!("{settings}\n{}\n{installer}\nmain \"$@\"\n", SHARED.join("\n")))
 }
 
 pub enum Action<'a> {
-    Install(&'a InstallDetails<'a>),
+    Install(&'a Setup<'a>, &'a InstallDetails<'a>),
     Reboot,
     Refresh,
 }
@@ -55,18 +70,71 @@ pub struct InstallDetails<'a> {
     pub wipe: bool,
     pub disk: &'a Disk,
     pub wipe_disks: &'a [Disk],
-    pub image_url: String,
-    pub image_sha256: Sha256,
-    pub image_bytes: u64,
+    pub image: Option<DiskImage>,
+}
+
+#[derive(Serialize)]
+pub struct DiskImage {
+    pub url: String,
+    pub sha256: Sha256,
+    pub bytes: u64,
     pub compression: Compression,
-    pub files: Vec<SystemFile>,
 }
 
 pub fn order(boot: &BootId, action: &Action<'_>) -> Result<String, RenderError> {
-    let (action, install) = match action {
-        Action::Install(details) => ("install", Some(details)),
-        Action::Reboot => ("reboot", None),
-        Action::Refresh => ("refresh", None),
+    let (action, install, system) = match action {
+        Action::Install(setup, details) => ("install", Some(details), system(setup, details)?),
+        Action::Reboot => ("reboot", None, Value::Null),
+        Action::Refresh => ("refresh", None, Value::Null),
     };
-    ORDER.render(&json!({"action": action, "boot_id": boot, "install": install}))
+    ORDER.render(&json!({"action": action, "boot_id": boot, "install": install, "system": system}))
+}
+
+/// What the runtime's `configure_system` is to do.
+fn system(setup: &Setup, details: &InstallDetails) -> Result<Value, RenderError> {
+    let system = &setup.profile.system;
+    let grub_args = Vec::from_iter(setup.kernel_args().iter().map(|word| shell_word(word))).join(" ");
+    let settings = json!({
+        "MACHINE_NAME": setup.machine.name,
+        "SYSTEM_LANGUAGE": system.language.as_deref().unwrap_or_default(),
+        "TIME_ZONE": system.timezone.as_deref().unwrap_or_default(),
+        "NTP_SERVERS": system.ntp.join(" "),
+        "PACKAGES": system.packages.join(" "),
+        "PROXY_URL": setup.proxy().unwrap_or_default(),
+        "NO_PROXY_HOSTS": setup.no_proxy().join(","),
+        "CA_CERTIFICATES": String::from_iter(system.ca_certificates.iter().map(|certificate| &*certificate.0)),
+        "HAS_MIRRORS": if system.registry_mirrors.is_empty() { "no" } else { "yes" },
+        "KERNEL_ARGS": setup.kernel_args().join(" "),
+        "GRUB_KERNEL_ARGS": grub_args,
+        "GRUB_DEFAULTS": format!("GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX \"{}\n", shell_word(&grub_args)),
+    });
+    let users = setup.accounts().map(|(account, keys)| {
+        let hash = account.password.as_ref().map_or("", |password| password.hash().expose());
+        [&account.name, hash, account.shell.as_deref().unwrap_or_default(), &account.groups.join(" "), &lines(keys)]
+            .map(str::to_owned)
+    });
+    Ok(json!({
+        "settings": settings,
+        "root_password_hash": system.root_password.as_ref().map_or("", |password| password.hash().expose()),
+        "users": Vec::from_iter(users),
+        "files": Vec::from_iter(setup.system_files(details.id)?.iter().map(system_file)),
+        "own_files": Vec::from_iter(system.files.iter().map(own_file)),
+        "scripts": setup.scripts()?,
+    }))
+}
+
+fn system_file(file: &SystemFile) -> Value {
+    let SystemFile { layer, mode, path, content, is_addition } = file;
+    let function = code(if *is_addition { "system_append" } else { "system_file" });
+    json!({"function": function, "layer": layer, "mode": format!("{mode:04o}"), "path": path, "content": content, "owner": null})
+}
+
+fn own_file(file: &OwnFile) -> Value {
+    let OwnFile { path, content, mode, owner } = file;
+    let (function, content) = match str::from_utf8(content) {
+        Ok(text) if !text.contains('\0') => ("system_file", text.to_owned()),
+        _ => ("system_bytes", content.iter().map(|byte| format!("\\{byte:03o}")).collect()),
+    };
+    let mode = format!("{mode:04o}");
+    json!({"function": code(function), "layer": Layer::Always, "mode": mode, "path": path, "content": content, "owner": owner})
 }

@@ -1,11 +1,15 @@
 //! The script that iPXE or GRUB runs.
 
-use muster_core::{firmware::Arch, mac::MacAddr, name::MachineName};
-use serde_json::json;
+use muster_core::{
+    firmware::{Arch, Efi, LoaderChoice},
+    mac::MacAddr,
+    name::{Domain, MachineName},
+};
+use serde_json::{Value, json};
 
 use super::{
-    BootFile, RenderError, Urls,
-    language::{Language, Template},
+    BootFile, RenderError, Setup, Urls, kickstart,
+    language::{Language, Template, code},
 };
 use crate::config::{Installer, Loading, Profile};
 
@@ -14,6 +18,10 @@ macro_rules! template {
         Template { name: $name, language: $language, source: include_str!(concat!("../../../../ipxe/", $name, ".j2")) }
     };
 }
+
+/// dracut waits 10 seconds for a link, and a port that first tries LACP can take 70.
+pub(super) const DRACUT_NETWORK: [&str; 4] =
+    ["ip=dhcp", "rd.neednet=1", "rd.net.timeout.carrier=120", "rd.net.timeout.dhcp=120"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
@@ -42,6 +50,7 @@ impl Dialect {
 /// One boot of a machine's installer.
 pub struct RuntimeBoot<'a> {
     pub name: &'a MachineName,
+    pub domain: Option<&'a Domain>,
     pub profile: &'a Profile,
     pub urls: &'a Urls,
     pub arch: Arch,
@@ -51,7 +60,15 @@ pub struct RuntimeBoot<'a> {
     pub through_shim: bool,
 }
 
-impl RuntimeBoot<'_> {
+impl<'a> RuntimeBoot<'a> {
+    /// On x86-64, from the machine's first card.
+    pub fn preview(setup: &'a Setup) -> Self {
+        let Setup { config, machine, profile, urls, .. } = setup;
+        let through_shim = profile.loading.loader == LoaderChoice::Only(Efi::IpxeShim);
+        let (name, domain, mac) = (&machine.name, config.server.domain.as_ref(), machine.nics[0].mac);
+        Self { name, domain, profile, urls, arch: Arch::default(), mac, through_shim }
+    }
+
     pub fn script(&self, dialect: Dialect) -> Result<String, RenderError> {
         match dialect {
             Dialect::Ipxe => self.ipxe(),
@@ -63,39 +80,59 @@ impl RuntimeBoot<'_> {
         (0..self.profile.image.initrd_count()).map(BootFile::Initrd)
     }
 
-    fn runtime_url(&self) -> Option<String> {
-        (self.profile.installer == Installer::DiskImage).then(|| self.urls.runtime())
+    /// All but `muster.status`, `initrd` and `BOOTIF`, which each loader writes in its own way.
+    fn arguments(&self) -> Vec<String> {
+        let profile = self.profile;
+        let installer = match profile.installer {
+            Installer::Kickstart => [kickstart::arguments(self), DRACUT_NETWORK.map(str::to_owned).into()].concat(),
+            Installer::Ignition => Vec::new(),
+            Installer::Preseed => Vec::new(),
+            Installer::Autoinstall => Vec::new(),
+            Installer::DiskImage => vec![format!("muster.runtime={}", self.urls.runtime())],
+            Installer::Custom => Vec::new(),
+        };
+        let console = profile.system.serial_console.iter().flat_map(|console| console.kernel_args());
+        let own = profile.kernel_args.iter().chain(&profile.installer_args).cloned();
+        installer.into_iter().chain(console).chain(own).collect()
+    }
+
+    fn names_boot_card(&self) -> bool {
+        self.profile.installer != Installer::Custom
+    }
+
+    fn render(&self, template: Template, mut values: Value) -> Result<String, RenderError> {
+        let templates = &self.profile.templates;
+        values["name"] = json!(self.name);
+        values["vars"] = json!(templates.variables);
+        template.render_own(templates.own.get(template.name), &values)
     }
 
     fn ipxe(&self) -> Result<String, RenderError> {
-        let Self { name, urls, arch, .. } = *self;
+        let Self { urls, arch, .. } = *self;
         // On UEFI the kernel finds an initrd only by a name that `initrd=` repeats.
         let initrds: Vec<_> =
             self.initrds().map(|file| json!({"name": file.to_string(), "url": urls.boot_file(arch, file)})).collect();
-        template!("runtime.ipxe", Language::Ipxe).render(&json!({
-            "name": name,
+        let boot_card = self.names_boot_card().then(|| code("BOOTIF=01-${netX/mac:hexhyp}"));
+        let ours = [json!(format!("muster.status={}", urls.status()))].into_iter().chain(boot_card);
+        let values = json!({
             "kernel_url": urls.boot_file(arch, BootFile::Kernel),
             "initrds": initrds,
-            "status_url": urls.status(),
-            "runtime_url": self.runtime_url(),
+            "arguments": Vec::from_iter(ours.chain(self.arguments().into_iter().map(Value::from))),
             "script_url": urls.script(arch),
             "shim_url": self.through_shim.then(|| urls.shim(arch)),
-            "kernel_args": self.profile.kernel_args,
-        }))
+        });
+        self.render(Template { name: "ipxe", ..template!("runtime.ipxe", Language::Ipxe) }, values)
     }
 
     fn grub(&self) -> Result<String, RenderError> {
-        let Self { name, urls, arch, mac, .. } = *self;
+        let Self { urls, arch, mac, .. } = *self;
         let ways = urls.grub_devices().map(|device| {
             let path = |file| format!("{device}{}", urls.boot_path(arch, file));
             json!({"kernel": path(BootFile::Kernel), "initrds": self.initrds().map(path).collect::<Vec<_>>()})
         });
-        let mut arguments = vec![format!("muster.status={}", urls.status())];
-        if let Some(url) = self.runtime_url() {
-            arguments
-                .extend([format!("muster.runtime={url}"), format!("BOOTIF=01-{}", mac.to_string().replace(':', "-"))]);
-        }
-        arguments.extend(self.profile.kernel_args.iter().cloned());
-        template!("runtime.grub", Language::Grub).render(&json!({"name": name, "ways": ways, "arguments": arguments}))
+        let boot_card = self.names_boot_card().then(|| format!("BOOTIF=01-{}", mac.to_string().replace(':', "-")));
+        let ours = [format!("muster.status={}", urls.status())].into_iter().chain(boot_card);
+        let values = json!({"ways": ways, "arguments": Vec::from_iter(ours.chain(self.arguments()))});
+        self.render(Template { name: "grub", ..template!("runtime.grub", Language::Grub) }, values)
     }
 }

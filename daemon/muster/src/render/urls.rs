@@ -4,6 +4,7 @@ use std::{fmt, net::SocketAddrV4, str::FromStr};
 
 use muster_core::{digest::Sha256, firmware::Arch, name::MachineName, secret::Secret};
 
+use super::Document;
 use crate::config::{Image, ImageFiles, Source};
 
 pub struct Urls {
@@ -55,8 +56,16 @@ impl Urls {
         format!("{}/{}/status?token={}", self.origin, self.machine, self.token.expose())
     }
 
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    pub fn document(&self, document: Document) -> String {
+        format!("{}/_/machines/{}/{document}?token={}", self.origin, self.machine, self.token.expose())
+    }
+
     pub fn runtime(&self) -> String {
-        format!("{}/_/machines/{}/runtime.sh?token={}", self.origin, self.machine, self.token.expose())
+        self.document(Document::Runtime)
     }
 
     pub fn order(&self) -> String {
@@ -79,8 +88,8 @@ impl Urls {
         matches!(image.files, ImageFiles::Iso { .. }).then(|| format!("{}/_/repo/{}.iso", self.origin, image.name))
     }
 
-    pub fn stored(server: SocketAddrV4, sha256: Sha256) -> String {
-        format!("http://{server}/_/images/{sha256}")
+    pub fn stored(&self, sha256: Sha256) -> String {
+        format!("{}/_/images/{sha256}", self.origin)
     }
 }
 

@@ -29,7 +29,7 @@ fn tables() {
             ("[machine.m]", "has no `mac`", "mac = "),
             ("[network.n]", "neither `interface` nor `subnet`", "relay"),
             ("[image.i]", "has none of `iso`", "path or URL"),
-            ("[profile.p]", "has no `installer`", "\"custom\""),
+            ("[profile.p]", "has no `installer`", "\"kickstart\""),
             ("profile.p.installer = 'custom'", "has no `image`", "[image.NAME]"),
             ("cluster.c.kind = 'kubeadm'", "has no `kubeconfig`", "existing cluster"),
             ("cluster.c.kubeconfig = 'k'", "has no `kind`", "kubeadm"),
@@ -160,11 +160,11 @@ fn profile_keys() {
     assert_last_line_refused(
         &format!("{MACHINE}\nprofile = 'node'"),
         &[
-            ("installer = 'kickstart'", "does not support", "`disk-image` or `custom`"),
+            ("installer = 'kickstart'", "needs an image with `iso`", "the installer `disk-image`"),
             ("installer = 'custom'", "needs an image with `kernel`", "another image"),
-            ("image = 'rescue'", "needs an image with `disk_image`", "\"custom\""),
+            ("image = 'rescue'", "needs an image with `disk_image`", "`custom`"),
             ("image = 'debain'", "unknown image", "did you mean `debian`?"),
-            ("timezone = 'UTC'", "does not support `timezone`", "remove it"),
+            ("lvm = true", "\"disk-image\" cannot honour `lvm`", "remove `lvm`"),
             ("ssh_key = 'a'", "unknown key", "did you mean `ssh_keys`?"),
             ("ssh_keys = 'absent.pub'", "cannot read the key file", ".pub"),
             ("ssh_keys = 'ssh-ed25519 AAAAC3'", "not a valid SSH public key", "whole line"),

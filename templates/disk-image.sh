@@ -295,50 +295,11 @@ make_host_keys() {
 }
 
 install_packages() {
-    [ -n "$PACKAGES" ] || return 0
-    step packages "installing $PACKAGES"
-    set -f
-    # shellcheck disable=SC2086 # One word for each.
-    set -- $PACKAGES
-    set +f
-    if has_layer apt; then
-        # Without it, a package's scripts would start its services here.
-        if ! system_has /usr/sbin/policy-rc.d; then
-            system_file always 0755 /usr/sbin/policy-rc.d "$(printf '#!/bin/sh\nexit 101')"
-            system_path /usr/sbin/policy-rc.d >>"$RUN/lent-files"
-        fi
-        in_system apt-get -q update </dev/null &&
-            in_system apt-get -qy -o Dpkg::Options::=--force-confold install "$@" </dev/null
-    elif has_layer dnf; then
-        in_system dnf -y install "$@" </dev/null
-    else
-        fail "the image has neither apt nor dnf to install \`packages\` with"
-    fi || fail "the image's package manager could not install: $PACKAGES"
+    add_packages
 }
 
-# extend_lines FILE PATTERN TEXT: adds TEXT to each line that matches. Fails if none does.
-extend_lines() {
-    grep -qsE "$2" "$1" || return
-    TEXT=$3 awk "/$2/"' { $0 = $0 " " ENVIRON["TEXT"] } { print }' "$1" >"$WORK/extended" && cat "$WORK/extended" >"$1"
-}
-
-# In the menu as it is, and in what the next kernel's entry is made from.
 add_kernel_args() {
-    local file found=
-    [ -n "$KERNEL_ARGS" ] || return 0
-    for file in "$ROOT"/boot/grub/grub.cfg "$ROOT"/boot/grub2/grub.cfg; do
-        [ -L "$file" ] || ! extend_lines "$file" '^[[:space:]]*linux(efi|16)?[[:space:]]' "$GRUB_KERNEL_ARGS" || found=yes
-    done
-    for file in "$ROOT"/boot/loader/entries/*.conf; do
-        [ -L "$file" ] || ! extend_lines "$file" '^options[[:space:]]' "$KERNEL_ARGS" || found=yes
-    done
-    extend_lines "$(system_path /etc/kernel/cmdline)" . "$KERNEL_ARGS" || true
-    if has_layer apt; then
-        system_file always 0644 /etc/default/grub.d/99-muster.cfg "$GRUB_DEFAULTS"
-    elif system_has /etc/default/grub; then
-        system_append always 0644 /etc/default/grub "$GRUB_DEFAULTS"
-    fi
-    [ -n "$found" ] || note "the image has no GRUB menu or boot entry under /boot, so it gets no kernel arguments"
+    extend_boot_entries
 }
 
 configure_image() {

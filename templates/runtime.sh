@@ -80,8 +80,8 @@ http_request() {
     else
         set -- wget -q -S -O "$output"
         [ -z "$body" ] || set -- "$@" --header 'Content-Type: application/json' --post-file "$body"
-        # Some builds of busybox's wget have no timeout of their own.
-        ! have timeout || set -- timeout 30 "$@"
+        # Some builds of busybox's wget have no timeout of their own. debian-installer has GNU's, and no `timeout`.
+        if have timeout; then set -- timeout 30 "$@"; else set -- "$@" -t 1 -T 30; fi
         answer=$(http_proxy='' "$@" "$url" 2>&1) || whole=no
         answer=$(printf '%s\n' "$answer" | sed -n 's|.*HTTP/1\.[01] \([0-9]\{3\}\).*|\1|p' | tail -n 1)
     fi
@@ -135,11 +135,17 @@ fail() {
     exit 1
 }
 
+# Installers log the URLs that they are given.
+without_secrets() {
+    sed -e 's/token=[A-Za-z0-9_-]*/token=***/g' -e 's|://[^/@ ]*@|://***@|g'
+}
+
 # report_failure STEP CAUSE [SECONDS]
 report_failure() {
     log "$1 failed: $2"
     post_event "${3:-forever}" failed "$(printf '"step":%s,"detail":%s,"log":%s' \
-        "$(json_string "$1")" "$(json_string "$2")" "$(json_string "$(tail -c 8192 "$LOG")")")"
+        "$(json_string "$1")" "$(json_string "$(printf '%s\n' "$2" | without_secrets)")" \
+        "$(json_string "$(without_secrets <"$LOG" | tail -c 8192)")")"
 }
 
 announce() {
@@ -193,6 +199,10 @@ start_openssh() {
 # Lets only $AUTHORIZED_KEYS in as root, at $SSH_PORT, and leaves the host's keys in $RUN/host_key.pub.
 start_sshd() {
     if have dropbear; then start_dropbear; else have sshd && start_openssh; fi
+}
+
+after_hello() {
+    :
 }
 
 # Called every few seconds while the distribution's installer works. If that has failed, prints why.
@@ -418,7 +428,10 @@ main() {
         send_heartbeats &
         shake_hands
         ;;
-    hello) post_event forever ephemeral-boot ;;
+    hello)
+        post_event forever ephemeral-boot
+        after_hello
+        ;;
     begin)
         post_event forever ephemeral-boot
         sh "$0" watch </dev/null >/dev/null 2>&1 3>&- &

@@ -149,11 +149,13 @@ pub(super) enum Document {
     Grub,
     /// The answers for Anaconda
     Kickstart,
+    /// The answers for debian-installer
+    Preseed,
     /// The script that does the handshake in its installer
     Runtime,
     /// What that script is told to do, with every file that the system gets
     Order,
-    /// What an image with cloud-init is given
+    /// The answers for Ubuntu's installer, or what an image with cloud-init is given
     UserData,
 }
 

@@ -53,6 +53,7 @@ pub(super) fn render(path: &Path, name: &MachineName, document: Document) -> any
         Document::Order => return output::line(&sample_order(&setup)?),
         Document::Runtime => render::Document::Runtime,
         Document::Kickstart => render::Document::Kickstart,
+        Document::Preseed => render::Document::Preseed,
         Document::UserData => render::Document::UserData,
     };
     let its_own = render::Document::of(profile.installer);

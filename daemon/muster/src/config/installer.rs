@@ -25,7 +25,8 @@ pub enum Installer {
     Custom,
 }
 
-const OFFERED: &[Installer] = &[Installer::Kickstart, Installer::DiskImage, Installer::Custom];
+const OFFERED: &[Installer] =
+    &[Installer::Kickstart, Installer::Preseed, Installer::Autoinstall, Installer::DiskImage, Installer::Custom];
 
 impl Installer {
     /// As the configuration writes it.
@@ -106,6 +107,15 @@ fn unhonoured(profile: &Profile) -> Vec<(&'static str, &'static str)> {
             ("partitions", !system.partitions.is_empty(), "an image brings its own"),
             ("lvm", system.lvm, "an image brings its own partitions"),
         ],
+        Installer::Preseed | Installer::Autoinstall => {
+            let rest = system.partitions.iter().find(|partition| partition.size_mib.is_none());
+            let lacks_rest = profile.installer == Installer::Preseed && rest.is_none() && !system.partitions.is_empty();
+            vec![
+                ("partitions", lacks_rest, "partman fills the disk, so one needs size = \"rest\""),
+                ("partitions", rest.is_some_and(|it| it.mount == "/boot"), "/boot comes first, and needs a size"),
+                ("packages", system.packages.iter().any(|name| name.starts_with('@')), "apt knows no @groups"),
+            ]
+        }
         _ => Vec::new(),
     };
     keys.into_iter().filter(|(_, is_set, _)| *is_set).map(|(key, _, why)| (key, why)).collect()
@@ -115,7 +125,7 @@ pub(super) fn check_honoured(profile: &Profile, owner: Value, table: &Table) -> 
     let refuse = |(key, why)| -> Checked<()> {
         let cause = format!("the installer \"{}\" cannot honour `{key}`: {why}", profile.installer);
         let place = table.get(key).or(table.get("installer")).unwrap_or(owner);
-        Err(place.refuse_key(cause, format!("remove `{key}`, or choose another installer")))
+        Err(place.refuse_key(cause, format!("change or remove `{key}`, or choose another installer")))
     };
     check_all(unhonoured(profile).into_iter().map(refuse)).map(drop)
 }

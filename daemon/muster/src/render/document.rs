@@ -2,25 +2,26 @@
 
 use std::{fmt, str::FromStr};
 
-use super::{RenderError, Setup, kickstart, runtime};
+use super::{RenderError, Setup, autoinstall, kickstart, preseed, runtime};
 use crate::config::Installer;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Document {
     Runtime,
     Kickstart,
+    Preseed,
     UserData,
 }
 
 impl Document {
-    const ALL: &[Self] = &[Self::Runtime, Self::Kickstart, Self::UserData];
+    const ALL: &[Self] = &[Self::Runtime, Self::Kickstart, Self::Preseed, Self::UserData];
 
     pub fn of(installer: Installer) -> &'static [Self] {
         match installer {
             Installer::Kickstart => &[Self::Kickstart, Self::Runtime],
             Installer::Ignition => &[],
-            Installer::Preseed => &[],
-            Installer::Autoinstall => &[],
+            Installer::Preseed => &[Self::Preseed, Self::Runtime],
+            Installer::Autoinstall => &[Self::UserData, Self::Runtime],
             Installer::DiskImage => &[Self::UserData, Self::Runtime],
             Installer::Custom => &[],
         }
@@ -31,6 +32,7 @@ impl Document {
         match self {
             Self::Runtime => "runtime.sh",
             Self::Kickstart => "kickstart",
+            Self::Preseed => "preseed",
             Self::UserData => "user-data",
         }
     }
@@ -41,6 +43,8 @@ impl Document {
         match self {
             Self::Runtime => runtime::script(setup.profile, &setup.urls, setup.muster_key),
             Self::Kickstart => kickstart::render(setup),
+            Self::Preseed => preseed::render(setup),
+            Self::UserData if setup.profile.installer == Installer::Autoinstall => autoinstall::render(setup),
             Self::UserData => Ok(setup.image_user_data()),
         }
     }

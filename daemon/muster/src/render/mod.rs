@@ -1,11 +1,14 @@
 //! The documents that machines are given. Nothing here touches the store or the network.
 
+mod autoinstall;
 mod check;
+mod debian_family;
 pub mod dhcp_config;
 mod document;
 mod kickstart;
 mod language;
 pub mod network;
+mod preseed;
 mod proxy;
 pub mod runtime;
 mod script;

@@ -11,8 +11,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    RenderError, Setup, Urls, kickstart,
+    RenderError, Setup, Urls, autoinstall, kickstart,
     language::{Language, Template, code, shell_word},
+    preseed,
     system_files::{Layer, SystemFile, lines},
 };
 use crate::{
@@ -29,11 +30,12 @@ const SETTINGS: Template = Template {
 };
 const ORDER: Template =
     Template { name: "order.sh", language: Language::Shell, source: include_str!("../../../../templates/order.sh.j2") };
-const SHARED: [&str; 5] = [
+const SHARED: [&str; 6] = [
     include_str!("../../../../templates/runtime.sh"),
     include_str!("../../../../templates/facts.sh"),
     include_str!("../../../../templates/disks.sh"),
     include_str!("../../../../templates/system.sh"),
+    include_str!("../../../../templates/additions.sh"),
     include_str!("../../../../templates/boot.sh"),
 ];
 const DISK_IMAGE_INSTALLER: &str = include_str!("../../../../templates/disk-image.sh");
@@ -50,8 +52,8 @@ pub fn script(profile: &Profile, urls: &Urls, muster_key: &str) -> Result<String
     let installer = match profile.installer {
         Installer::Kickstart => kickstart::HOOKS,
         Installer::Ignition => "",
-        Installer::Preseed => "",
-        Installer::Autoinstall => "",
+        Installer::Preseed => &preseed::hooks(&profile.system),
+        Installer::Autoinstall => &autoinstall::hooks(&profile.system),
         Installer::DiskImage => DISK_IMAGE_INSTALLER,
         Installer::Custom => "",
     };

@@ -8,8 +8,9 @@ use muster_core::{
 use serde_json::{Value, json};
 
 use super::{
-    BootFile, RenderError, Setup, Urls, kickstart,
+    BootFile, RenderError, Setup, Urls, autoinstall, kickstart,
     language::{Language, Template, code},
+    preseed,
 };
 use crate::config::{Installer, Loading, Profile};
 
@@ -86,8 +87,8 @@ impl<'a> RuntimeBoot<'a> {
         let installer = match profile.installer {
             Installer::Kickstart => [kickstart::arguments(self), DRACUT_NETWORK.map(str::to_owned).into()].concat(),
             Installer::Ignition => Vec::new(),
-            Installer::Preseed => Vec::new(),
-            Installer::Autoinstall => Vec::new(),
+            Installer::Preseed => preseed::arguments(self),
+            Installer::Autoinstall => autoinstall::arguments(self),
             Installer::DiskImage => vec![format!("muster.runtime={}", self.urls.runtime())],
             Installer::Custom => Vec::new(),
         };

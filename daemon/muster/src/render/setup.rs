@@ -16,7 +16,7 @@ use crate::{
 };
 
 const KEY_PLACEHOLDER: &str = "ssh-ed25519 MUSTER-KEY muster";
-const RUNTIME_PATH: &str = "/run/muster/runtime.sh";
+pub(super) const RUNTIME_PATH: &str = "/run/muster/runtime.sh";
 const SCRIPT: Template = Template { name: "script", language: Language::Shell, source: "" };
 /// Words that mean something to an installer alone.
 const INSTALLER_PREFIXES: [&str; 3] = ["inst.", "coreos.inst.", "coreos.live."];
@@ -192,7 +192,7 @@ fn user_values((account, keys): (&Account, Vec<String>)) -> Value {
     json!({"name": name, "password_hash": hash, "ssh_keys": keys, "sudo": sudo, "groups": groups, "shell": shell})
 }
 
-fn partition_values(partition: &Partition, usual: FileSystem) -> Value {
+pub(super) fn partition_values(partition: &Partition, usual: FileSystem) -> Value {
     let Partition { mount, size_mib, filesystem } = partition;
     let filesystem = if mount == Partition::SWAP { json!(Partition::SWAP) } else { json!(filesystem.unwrap_or(usual)) };
     // /root would take the name of the root's volume.

@@ -134,10 +134,10 @@ fn preseed(before: &str, text: &str) -> Written {
     let line = joined.rsplit('\n').next().unwrap_or_default();
     match line.split_whitespace().nth(1) {
         _ if text.contains(is_line_break) => Err(HAS_LINE_BREAK),
-        Some(question) if question.ends_with("_command") && !line.trim_start().starts_with('#') => {
-            Position::after(line).write(text, &word(text), line)
-        }
-        _ if text.trim_end().ends_with('\\') => Err("a value ends in a backslash, which would continue its line"),
+        _ if line.starts_with('#') && !text.trim_end().ends_with('\\') => Ok(text.to_owned()),
+        // The installer passes each line through `echo` several times, where \n becomes a line break.
+        _ if text.contains('\\') => Err("a value holds a backslash, which debian-installer would interpret"),
+        Some(question) if question.ends_with("_command") => Position::after(line).write(text, &word(text), line),
         _ => Ok(text.to_owned()),
     }
 }

@@ -107,7 +107,7 @@ fn a_preseed_answer_is_literal_and_a_command_is_shell() {
     let command =
         render(Language::Preseed, "d-i preseed/late_command string true; \\\n printf %s {{ v }}", "it's $(x)");
     assert_eq!(run("sh", command.unwrap().split_once("string").unwrap().1), "it's $(x)");
-    for value in ["a\nd-i x", "a\\"] {
+    for value in ["a\nd-i x", "a\\", r"a\nd-i x"] {
         assert!(render(Language::Preseed, "d-i a/b string {{ v }}", value).is_err());
     }
 }

@@ -2,7 +2,10 @@
 
 mod boot_port;
 mod event_sink;
+mod foreign;
 mod host_network;
 mod orders;
+mod rescue;
 mod rig;
+mod roster;
 mod ssh;

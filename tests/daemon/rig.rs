@@ -77,6 +77,13 @@ impl Rig {
         self.dir.path().join(name)
     }
 
+    /// Each of its files holds its own name.
+    pub fn supply_ramdisk(&self) -> Result<()> {
+        let folder = self.path("state/ramdisk/x86_64");
+        fs::create_dir_all(&folder)?;
+        Ok(["vmlinuz", "initrd.img"].iter().try_for_each(|name| fs::write(folder.join(name), name))?)
+    }
+
     pub fn restart(&mut self) -> Result<()> {
         self.daemon.kill()?;
         self.daemon.start()

@@ -2,6 +2,7 @@
 
 mod clients;
 mod dhcp;
+mod discovery;
 mod dns;
 mod explain;
 mod firmware;

@@ -4,6 +4,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
+use crate::mac::MacAddr;
 use crate::text::{byte_size, printable};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +21,13 @@ pub struct Facts {
     pub uuid: String,
     pub nics: Vec<NicFacts>,
     pub disks: Vec<Disk>,
+}
+
+impl Facts {
+    /// Of the cards that could be declared.
+    pub fn macs(&self) -> impl Iterator<Item = MacAddr> {
+        self.nics.iter().filter_map(|nic| nic.mac.parse::<MacAddr>().ok()).filter(|mac| mac.is_unicast())
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,6 +4,7 @@
 
 pub mod dhcp;
 pub mod digest;
+pub mod discovery;
 pub mod disk;
 pub mod facts;
 pub mod firmware;

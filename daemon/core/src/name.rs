@@ -4,6 +4,8 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
+use crate::mac::MacAddr;
+
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum BadName {
     #[error(
@@ -88,6 +90,13 @@ name_type!(Domain, is_domain, BadName::Domain);
 name_type!(NetworkName, is_identifier, BadName::Identifier);
 name_type!(ImageName, is_identifier, BadName::Identifier);
 name_type!(ProfileName, is_identifier, BadName::Identifier);
+
+impl MachineName {
+    /// For a machine that is not declared. It reads as the MAC again.
+    pub fn of_card(mac: MacAddr) -> Self {
+        Self(mac.to_string().replace(':', "-"))
+    }
+}
 
 #[cfg(test)]
 mod tests {

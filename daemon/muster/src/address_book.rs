@@ -50,11 +50,16 @@ struct Book {
 
 impl AddressBook {
     pub fn new(config: &Config, leases: &[Lease]) -> Self {
+        let book = Self(Arc::default());
+        book.reserve(config);
+        leases.iter().for_each(|lease| book.write().lease(lease));
+        book
+    }
+
+    /// Replaces every reservation.
+    pub fn reserve(&self, config: &Config) {
         let cards = config.machines.values().flat_map(|machine| &machine.nics);
-        let reserved = cards.filter_map(|nic| Some((nic.ip?, nic.mac))).collect();
-        let mut book = Book { reserved, ..Book::default() };
-        leases.iter().for_each(|lease| book.lease(lease));
-        Self(Arc::new(RwLock::new(book)))
+        self.write().reserved = cards.filter_map(|nic| Some((nic.ip?, nic.mac))).collect();
     }
 
     /// To be called once `change` is stored.

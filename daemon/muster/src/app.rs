@@ -1,6 +1,9 @@
 //! What the daemon's parts share.
 
-use std::{net::Ipv4Addr, sync::Arc};
+use std::{
+    net::Ipv4Addr,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use anyhow::Context;
 use jiff::Timestamp;
@@ -15,7 +18,8 @@ use tokio::sync::watch;
 use crate::{
     address_book::AddressBook,
     config::{Config, DhcpMode, ImageFiles, LiveConfig, Machine, Network, Source},
-    dhcp::{Dhcp, Surroundings},
+    dhcp::{self, Dhcp, Surroundings},
+    discovery::Discovery,
     images::{self, ImageError, ImageStore, StoredFile, ramdisk},
     loaders::Loaders,
     net::{Layout, neighbours},
@@ -40,7 +44,10 @@ pub struct Parts {
     pub ssh_key: SshKey,
     pub book: AddressBook,
     pub witness: Witness,
+    pub discovery: Discovery,
     pub dhcp: Dhcp,
+    /// Held while DHCP is planned, so that an older plan cannot overtake a newer.
+    planning: Mutex<()>,
     /// The networks as they lie on the interfaces now.
     pub layout: watch::Sender<Layout>,
 }
@@ -83,6 +90,8 @@ impl App {
             loaders: Loaders::open(&config.server)?,
             ssh_key: SshKey::load_or_generate(state_dir)?,
             dhcp: Dhcp::new(leases, surroundings),
+            planning: Mutex::default(),
+            discovery: Discovery::load(store.clone()).await.context("cannot read the discovered machines")?,
             layout: watch::Sender::default(),
             config: live,
             store,
@@ -95,6 +104,19 @@ impl App {
     /// As it is now. It may be replaced at any time.
     pub fn config(&self) -> Arc<Config> {
         self.config.get()
+    }
+
+    /// Every part goes by the new machines at once, and no transfer is dropped.
+    pub fn reconfigure(&self, config: Config) {
+        self.book.reserve(&config);
+        self.config.replace(Arc::new(config));
+        self.plan_dhcp();
+    }
+
+    /// From the configuration, the layout and the loaders as they are now.
+    pub fn plan_dhcp(&self) {
+        let _planning = self.planning.lock().unwrap_or_else(PoisonError::into_inner);
+        self.dhcp.set_plan(dhcp::plan(&self.config(), &self.layout.borrow(), &self.loaders));
     }
 
     pub fn network_of(&self, address: Ipv4Addr) -> Option<Arc<Network>> {
@@ -161,7 +183,7 @@ impl App {
         Some(self.images.fetch(from, None).await)
     }
 
-    async fn ramdisk_file(&self, arch: Arch, name: &str) -> Result<StoredFile, ImageError> {
+    pub async fn ramdisk_file(&self, arch: Arch, name: &str) -> Result<StoredFile, ImageError> {
         let dir = images::ramdisk_dir(&self.config().server.state_dir, arch);
         match self.images.fetch(&Source::Path(dir.join(name)), None).await {
             Err(ImageError::Read { source, .. }) if source.kind() == std::io::ErrorKind::NotFound => {

@@ -1,8 +1,8 @@
 //! The muster daemon and its command line.
 //!
-//! Imports point one way: `cli`, `daemon`, `api` → `reconciler` → `install`, `cluster` → the
-//! protocol servers → `boot_files`, `documents` → `render`, `images`, `loaders`, `ssh` → `tracker`, `address_book`,
-//! `witness`, `store`, `config`.
+//! Imports point one way: `cli`, `daemon`, `api` → `reconciler`, `roster` → `install`, `cluster` → the
+//! protocol servers → `boot_files`, `documents` → `render`, `images`, `loaders`, `ssh` → `discovery` → `tracker`,
+//! `address_book`, `witness`, `store`, `config`.
 
 pub mod address_book;
 pub mod api;
@@ -13,6 +13,7 @@ pub mod cluster;
 pub mod config;
 pub mod daemon;
 pub mod dhcp;
+pub mod discovery;
 pub mod dns;
 pub mod documents;
 pub mod error;
@@ -25,6 +26,7 @@ pub mod net;
 pub mod random;
 pub mod reconciler;
 pub mod render;
+pub mod roster;
 pub mod ssh;
 pub mod store;
 pub mod tftp;

@@ -129,7 +129,7 @@ impl Listeners {
         loop {
             tokio::select! {
                 _ = tokio::time::timeout(RETRY_AFTER, watcher.changed()) => {}
-                Ok(()) = loaders.changed() => self.replan(),
+                Ok(()) = loaders.changed() => self.app.plan_dhcp(),
             }
             let mut failures = Vec::new();
             match watcher.links().await {
@@ -157,12 +157,7 @@ impl Listeners {
             error!("{mismatch}");
         }
         self.app.layout.send_replace(layout);
-        self.replan();
-    }
-
-    fn replan(&self) {
-        let app = &self.app;
-        app.dhcp.set_plan(dhcp::plan(&app.config(), &app.layout.borrow(), &app.loaders));
+        self.app.plan_dhcp();
     }
 
     /// DHCP comes last, so that no machine is sent to a port that is not open yet.

@@ -5,7 +5,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use muster_core::{
-    lifecycle::{Input, Outcome, Work},
+    lifecycle::{Input, Work},
     name::MachineName,
 };
 use tokio::time::{MissedTickBehavior, interval, sleep};
@@ -24,7 +24,14 @@ enum Job {
     Work(Work),
 }
 
-type Running = HashMap<MachineName, (Job, AbortOnDropHandle<()>)>;
+struct Task {
+    /// As it was declared when the task began.
+    machine: Arc<Machine>,
+    job: Job,
+    handle: AbortOnDropHandle<()>,
+}
+
+type Running = HashMap<MachineName, Task>;
 
 pub async fn run(app: App) {
     let mut running = Running::new();
@@ -33,7 +40,11 @@ pub async fn run(app: App) {
     sweep.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
-            _ = sweep.tick() => app.config().machines.values().for_each(|machine| review(&app, machine, &mut running)),
+            _ = sweep.tick() => {
+                let machines = &app.config().machines;
+                running.retain(|name, task| machines.get(name).is_some_and(|now| Arc::ptr_eq(now, &task.machine)));
+                machines.values().for_each(|machine| review(&app, machine, &mut running));
+            }
             Ok(()) = changes.changed() => {
                 for machine in app.tracker.take_changed().iter().filter_map(|name| app.machine(name.as_str())) {
                     review(&app, &machine, &mut running);
@@ -51,27 +62,30 @@ fn review(app: &App, machine: &Arc<Machine>, running: &mut Running) {
         running.remove(&machine.name);
         return;
     };
-    if running.get(&machine.name).is_some_and(|(job, task)| *job == wanted && !task.is_finished()) {
+    if running.get(&machine.name).is_some_and(|task| task.job == wanted && !task.handle.is_finished()) {
         return;
     }
-    let (app, name, machine) = (app.clone(), machine.name.clone(), machine.clone());
-    let task = match &wanted {
-        Job::Tick => tokio::spawn(async move { record_input(&app, &machine, Input::Tick).await }),
-        Job::Work(work) => tokio::spawn(persevere(app, machine, work.clone())),
-    };
-    running.insert(name, (wanted, AbortOnDropHandle::new(task)));
+    let (app, own) = (app.clone(), machine.clone());
+    let handle = AbortOnDropHandle::new(match &wanted {
+        Job::Tick => tokio::spawn(async move { record_input(&app, &own, Input::Tick).await }),
+        Job::Work(work) => tokio::spawn(persevere(app, own, work.clone())),
+    });
+    running.insert(machine.name.clone(), Task { machine: machine.clone(), job: wanted, handle });
 }
 
 /// Ends by being dropped, once the record calls for something else.
 async fn persevere(app: App, machine: Arc<Machine>, work: Work) {
     let pause = if matches!(work, Work::FindSystem { given_up: true, .. }) { SLOW_RETRY } else { RETRY };
     loop {
-        let outcome: Outcome = match &work {
-            Work::Deliver(delivery) => install::deliver(&app, &machine, delivery).await,
-            Work::FindSystem { system, .. } => install::find_system(&app, &machine, system).await,
-            Work::Join { system } => cluster::join(&app, &machine, system).await,
+        let outcome = match &work {
+            Work::Deliver(delivery) => Some(install::deliver(&app, &machine, delivery).await),
+            Work::Trigger { runtime } => install::trigger(&app, &machine, runtime).await,
+            Work::FindSystem { system, .. } => Some(install::find_system(&app, &machine, system).await),
+            Work::Join { system } => Some(cluster::join(&app, &machine, system).await),
         };
-        record_input(&app, &machine, Input::Worked { work: Box::new(work.clone()), outcome }).await;
+        if let Some(outcome) = outcome {
+            record_input(&app, &machine, Input::Worked { work: Box::new(work.clone()), outcome }).await;
+        }
         sleep(pause).await;
     }
 }

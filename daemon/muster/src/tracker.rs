@@ -12,7 +12,7 @@ use std::{
 use jiff::Timestamp;
 use muster_core::{
     facts::InstallId,
-    lifecycle::{Clock, Context, Declared, Forecast, Input, Note, Record, Refusal, Report, Runtime, State},
+    lifecycle::{Clock, Context, Declared, Forecast, Input, Note, Record, Refusal, Runtime, State},
     name::MachineName,
     secret::Secret,
 };
@@ -48,7 +48,7 @@ pub struct Applied {
 
 /// An event as a machine posted it.
 pub struct Posted {
-    pub token: Secret,
+    pub token: Option<Secret>,
     pub fields: Map<String, Value>,
 }
 
@@ -110,8 +110,8 @@ impl Tracker {
         self.commit(machine, input, None).await
     }
 
-    pub async fn report(&self, machine: &Machine, report: Report, posted: Posted) -> Result<Applied, ApplyError> {
-        self.commit(machine, Input::Report(Box::new(report)), Some(posted)).await
+    pub async fn report(&self, machine: &Machine, report: Input, posted: Posted) -> Result<(), ApplyError> {
+        self.commit(machine, report, Some(posted)).await.map(drop)
     }
 
     /// Changes nothing.
@@ -145,15 +145,15 @@ impl Tracker {
     ) -> rusqlite::Result<Result<Decided, ApplyError>> {
         let name = declared.name.clone();
         let mut record = records::load(db, &name)?;
-        if posted.as_ref().is_some_and(|posted| !record.accepts_token(posted.token.expose())) {
+        let is_valid = |token: &Secret| match input {
+            Input::RescueReport { .. } => record.accepts_rescue_token(token.expose()),
+            _ => record.accepts_token(token.expose()),
+        };
+        if !posted.iter().flat_map(|posted| &posted.token).all(is_valid) {
             return Ok(Err(ApplyError::StaleToken));
         }
-        let heard = match (&input, posted) {
-            (Input::Report(report), Some(posted)) => {
-                Some((report.stage.name().to_owned(), report.summary(), posted.fields))
-            }
-            _ => None,
-        };
+        let heard = input.report().zip(posted);
+        let heard = heard.map(|(report, posted)| (report.stage.name().to_owned(), report.summary(), posted.fields));
         let context = self.context(declared);
         let before = record.clone();
         let notes = match record.apply(input, &context) {
@@ -223,6 +223,7 @@ pub fn declared(machine: &Machine) -> Declared {
         disk: profile.and_then(|profile| profile.disk.clone()),
         wipe_disks: profile.map(|profile| profile.wipe_disks.clone()).unwrap_or_default(),
         protected: profile.is_some_and(|profile| profile.protected),
+        has_trigger: machine.foreign().is_some_and(|foreign| foreign.on_ssh_ready.is_some()),
         in_cluster: machine.membership.is_some(),
         timeouts: profile.map(|profile| profile.timeouts).unwrap_or_default(),
     }

@@ -1,5 +1,6 @@
 //! Stories too slow for every change.
 
+mod discovery;
 mod disks;
 mod firmware;
 mod images;

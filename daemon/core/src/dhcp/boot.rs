@@ -3,6 +3,7 @@
 use std::{
     fmt,
     net::{Ipv4Addr, SocketAddrV4},
+    sync::LazyLock,
     time::Duration,
 };
 
@@ -134,6 +135,8 @@ pub(super) struct Booter<'a> {
     pub request: &'a Request,
     pub host: Option<&'a Host>,
     pub netboot: Netboot,
+    /// Whether an undeclared card gets our ramdisk.
+    pub discovers: bool,
     pub plan: &'a Plan,
     pub services: Services,
     pub our_address: Ipv4Addr,
@@ -149,7 +152,7 @@ impl Booter<'_> {
         if let (BootFile::TftpUrl(loader), true) = (&file, is_looping) {
             return Err(NoBoot::Loop(*loader));
         }
-        let is_automatic = self.wishes().is_some_and(|wishes| wishes.loader == LoaderChoice::Auto);
+        let is_automatic = self.wishes().is_ok_and(|wishes| wishes.loader == LoaderChoice::Auto);
         let refused = self.watch.refused(&self.request.client).filter(|_| is_automatic);
         Ok(Boot {
             instead_of: refused.filter(|refused| match (refused, file.loader()) {
@@ -169,13 +172,14 @@ impl Booter<'_> {
 
     /// Some ROMs miss an offer that comes at once.
     pub fn offer_delay(&self) -> Duration {
-        let wishes = self.wishes().filter(|_| matches!(self.request.asker(), Asker::Firmware(_)));
+        let wishes = self.wishes().ok().filter(|_| matches!(self.request.asker(), Asker::Firmware(_)));
         wishes.map_or(Duration::ZERO, |wishes| wishes.offer_delay)
     }
 
     pub fn write(&self, draft: &mut Draft<'_>, file: &BootFile) {
-        let Some(host) = self.host else { return };
-        let mut location = file.location(&host.name, self.our_address, self.plan.http_port);
+        let name = self.host.map(|host| host.name.clone());
+        let Some(name) = name.or_else(|| self.request.client.mac().map(MachineName::of_card)) else { return };
+        let mut location = file.location(&name, self.our_address, self.plan.http_port);
         draft.boot_file(&location);
         match file {
             // Without this, HTTP boot firmware ignores the URL. A PXE ROM must not be told
@@ -188,8 +192,15 @@ impl Booter<'_> {
         draft.option(OptionCode::BootfileName, location.as_bytes());
     }
 
-    fn wishes(&self) -> Option<&Wishes> {
-        self.host?.wishes.as_ref()
+    fn wishes(&self) -> Result<&Wishes, NoBoot> {
+        static USUAL: LazyLock<Wishes> = LazyLock::new(Wishes::default);
+        match self.host {
+            Some(Host { wishes: Some(wishes), .. }) => Ok(wishes),
+            Some(_) if self.netboot == Netboot::Rescue => Ok(&USUAL),
+            Some(_) => Err(NoBoot::NoProfile),
+            None if self.discovers && self.request.client.mac().is_some_and(MacAddr::is_unicast) => Ok(&USUAL),
+            None => Err(NoBoot::Undeclared),
+        }
     }
 
     fn file(&self) -> Result<BootFile, NoBoot> {
@@ -197,7 +208,7 @@ impl Booter<'_> {
         if asker == Asker::System {
             return Err(NoBoot::NotAsked);
         }
-        let wishes = self.host.ok_or(NoBoot::Undeclared)?.wishes.as_ref().ok_or(NoBoot::NoProfile)?;
+        let wishes = self.wishes()?;
         if wishes.disk_boot == DiskBoot::NoOffer && self.netboot == Netboot::Disk {
             return Err(NoBoot::BootsDisk);
         }

@@ -47,6 +47,8 @@ pub struct Scope {
     pub is_proxy: bool,
     /// Whether to ask the wire before an address is first offered.
     pub probe: bool,
+    /// Whether undeclared cards are booted.
+    pub discovery: bool,
 }
 
 /// What is served beside DHCP.

@@ -75,12 +75,14 @@ impl Server {
         if request.kind == MessageType::Discover {
             self.watch.discovering(request, now);
         }
+        self.watch.bound_strangers(&self.plan);
         let (plan, scope, host) = (&self.plan, &self.plan.scopes[index], host(&self.plan, &request.client));
         let attached = scope.attachment.as_ref().filter(|attachment| attachment.interface == arrival.interface);
         let booter = Booter {
             request,
             host,
             netboot,
+            discovers: scope.discovery,
             plan,
             services: if attached.is_some() { scope.services } else { scope.services.also_in(arrival.services) },
             our_address: attached.map_or(arrival.address, |attachment| attachment.address),
@@ -124,7 +126,7 @@ impl Server {
 
     /// The client has the whole of `loader`, and should be heard from.
     pub fn loader_fetched(&mut self, client: &ClientId, loader: Loader, now: Timestamp) {
-        if host(&self.plan, client).is_some() {
+        if host(&self.plan, client).is_some() || self.watch.last_given(client).is_some() {
             self.watch.fetched(client, loader, now);
         }
     }

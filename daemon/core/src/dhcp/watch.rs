@@ -1,10 +1,10 @@
-//! What became of the loaders that declared cards were given.
+//! What became of the loaders that cards were given.
 
 use std::collections::HashMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Asker, BootFile, ClientId, Request};
+use super::{Asker, BootFile, ClientId, Plan, Request};
 use crate::firmware::Loader;
 
 /// This many loaders within [`LOOP_WINDOW`], and no script, is a loop.
@@ -12,6 +12,8 @@ const LOOP_LOADS: u8 = 3;
 const LOOP_WINDOW: SignedDuration = SignedDuration::from_mins(5);
 /// A loader that runs is heard from within this.
 const START_TIME: SignedDuration = SignedDuration::from_secs(20);
+/// Undeclared cards, which are booted to be discovered.
+const MOST_STRANGERS: usize = 4096;
 
 #[derive(Debug, Default)]
 pub(super) struct BootWatch(HashMap<ClientId, Card>);
@@ -34,6 +36,12 @@ struct Loads {
 }
 
 impl BootWatch {
+    pub fn bound_strangers(&mut self, plan: &Plan) {
+        if self.0.len() >= plan.hosts.len() + MOST_STRANGERS {
+            self.0.retain(|client, _| client.mac().is_some_and(|mac| plan.hosts.contains_key(&mac)));
+        }
+    }
+
     pub fn is_looping(&self, request: &Request, now: Timestamp) -> bool {
         self.0.get(&request.client).and_then(|card| card.loads.as_ref()).is_some_and(|loads| {
             loads.count >= LOOP_LOADS && loads.last_xid != request.xid && now.duration_since(loads.since) < LOOP_WINDOW

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Change, Clock, Declared, Note, Record, Runtime, State, Step};
+use super::{Change, Clock, Declared, Note, Record, Runtime, State, Step, Trigger};
 
 pub(super) fn after(start: Timestamp, wait: Duration) -> Timestamp {
     start.checked_add(wait).unwrap_or(Timestamp::MAX)
@@ -35,22 +35,35 @@ impl Record {
     /// Whether [`super::Input::Tick`] would change anything.
     pub fn is_due(&self, declared: &Declared, clock: Clock) -> bool {
         self.order.as_ref().is_some_and(|order| clock.now >= order.expires)
+            || self.rescue_is_due(clock)
             || (self.state == State::Installed && declared.in_cluster)
             || self.waits(declared).iter().any(|wait| clock.now >= wait.ends(clock))
     }
 
     /// The main wait comes first.
     pub(super) fn waits(&self, declared: &Declared) -> Vec<Wait> {
+        if self.in_rescue().is_some() {
+            return Vec::new();
+        }
         let limits = &declared.timeouts;
-        let wait =
-            |from: Option<Timestamp>, limit, step, expected| from.map(|from| Wait { from, limit, step, expected });
+        let wait = |from: Option<Timestamp>, limit, step, expected| {
+            from.and(from.max(self.rescue_ended)).map(|from| Wait { from, limit, step, expected })
+        };
         let heard = self.boot().map(|boot| boot.heard);
         let waits = match self.state {
-            State::Pending | State::Installed | State::Joined | State::Failed => vec![],
+            State::Discovered | State::Pending | State::Installed | State::Joined | State::Failed => vec![],
             State::Booting => vec![wait(self.since, limits.boot, Some(Step::Boot), "the event `ssh-ready`")],
-            State::AwaitingInstall if declared.runtime == Some(Runtime::Custom) => {
-                vec![wait(heard, limits.silence, Some(Step::Install), "the event `install-start`")]
-            }
+            State::AwaitingInstall if declared.runtime == Some(Runtime::Custom) => match self.trigger() {
+                // It may send no heartbeats, so its silence says nothing.
+                _ if self.hold.is_some() => vec![],
+                Some(Trigger::Due(since)) => {
+                    vec![wait(Some(since), limits.boot, Some(Step::Order), "an SSH login, to run `on_ssh_ready`")]
+                }
+                Some(Trigger::Started(at)) => {
+                    vec![wait(heard.max(Some(at)), limits.silence, Some(Step::Install), "the event `install-start`")]
+                }
+                None => vec![wait(heard, limits.silence, Some(Step::Install), "the event `install-start`")],
+            },
             State::AwaitingInstall if self.instruction().is_some() => {
                 let instructed = self.boot().and_then(|boot| boot.instructed);
                 vec![wait(
@@ -84,6 +97,7 @@ impl Record {
 
 impl Change<'_> {
     pub(super) fn tick(&mut self) {
+        self.notice_silent_rescue();
         if self.record.state == State::Installed && self.declared.in_cluster {
             self.notes.push(Note::Joining);
             return self.enter(State::Joining);

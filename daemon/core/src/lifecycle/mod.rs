@@ -5,12 +5,14 @@
 
 mod deadline;
 mod forecast;
+mod foreign;
 mod netboot;
 mod note;
 mod orders;
 mod plan;
 mod record;
 mod report;
+mod rescue;
 mod state;
 mod status;
 #[cfg(test)]
@@ -23,17 +25,24 @@ use std::net::Ipv4Addr;
 use jiff::Timestamp;
 
 pub use forecast::Forecast;
+pub use foreign::{Trigger, TriggerEnd};
 pub use netboot::Netboot;
 pub use note::{Hold, Note, Refusal};
 pub use record::{
     Attempt, Boot, BootId, Failure, HostKey, Install, Instruction, Lapse, Order, Record, Sighting, SshTarget, Step,
 };
 pub use report::{BadReport, Report, Stage};
+pub use rescue::{RamdiskBoot, Rescue, RescueRequest};
 pub use state::State;
 pub use timeouts::Timeouts;
 pub use work::{Delivery, Identity, Work};
 
-use crate::{disk::DiskHint, facts::InstallId, name::MachineName, secret::Secret};
+use crate::{
+    disk::DiskHint,
+    facts::{Facts, InstallId},
+    name::MachineName,
+    secret::Secret,
+};
 
 /// What the configuration says of a machine, as far as the lifecycle cares.
 #[derive(Debug, Clone)]
@@ -44,6 +53,8 @@ pub struct Declared {
     pub disk: Option<DiskHint>,
     pub wipe_disks: Vec<DiskHint>,
     pub protected: bool,
+    /// Its custom runtime waits for the profile's `on_ssh_ready`.
+    pub has_trigger: bool,
     pub in_cluster: bool,
     pub timeouts: Timeouts,
 }
@@ -89,12 +100,20 @@ pub enum Input {
         problem: Option<String>,
     },
     Report(Box<Report>),
+    /// Without a token, from an address that the profile trusts.
+    TrustedReport(Box<Report>),
+    RescueReport {
+        token: Secret,
+        report: Box<Report>,
+    },
     /// `muster install`.
     Order {
         wipe: bool,
     },
     /// `muster install --hold`.
     Hold,
+    /// `muster boot --once rescue`.
+    Rescue,
     Cancel,
     Resume,
     /// Time has passed.
@@ -104,11 +123,28 @@ pub enum Input {
         work: Box<Work>,
         outcome: Outcome,
     },
+    TriggerEnded {
+        trigger: Trigger,
+        end: TriggerEnd,
+    },
+    /// The machine was discovered before it was declared.
+    Adopted(Box<Facts>),
+}
+
+impl Input {
+    pub fn report(&self) -> Option<&Report> {
+        match self {
+            Self::Report(report) | Self::TrustedReport(report) | Self::RescueReport { report, .. } => Some(report),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug, Clone)]
 pub enum Outcome {
     Delivered(Channel),
+    /// The profile's command can be run now.
+    LoggedIn,
     /// A system answered over SSH.
     Found(Identity),
     Joined,
@@ -142,6 +178,7 @@ impl Record {
         };
         // First, so that no input can act on an order whose time is up.
         change.expire_order();
+        change.expire_rescue_request();
         match input {
             Input::FirmwareBoot => change.firmware_boot(),
             Input::Pin(address) => change.record.pinned = change.record.pinned.or(Some(address)),
@@ -149,12 +186,20 @@ impl Record {
             Input::SentToDisk => change.send_to_disk(),
             Input::FileFetched { file, problem } => change.file_fetched(&file, problem),
             Input::Report(report) => change.report(&report)?,
+            Input::TrustedReport(report) => change.report_without_token(&report)?,
+            Input::RescueReport { token, report } => change.rescue_report(&token, &report)?,
             Input::Order { wipe } => change.order(wipe)?,
             Input::Hold => change.hold()?,
+            Input::Rescue => change.request_rescue(),
             Input::Cancel => change.cancel(),
             Input::Resume => change.resume()?,
             Input::Tick => change.tick(),
             Input::Worked { work, outcome } => change.worked(&work, outcome),
+            Input::TriggerEnded { trigger, end } => change.trigger_ended(trigger, end),
+            Input::Adopted(facts) => {
+                change.record.facts = Some(*facts);
+                change.notes.push(Note::Declared);
+            }
         }
         *self = change.record;
         Ok(change.notes)

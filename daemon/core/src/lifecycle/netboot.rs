@@ -7,6 +7,8 @@ use super::{Attempt, Change, Declared, Note, Record, Runtime, State, Step};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Netboot {
     Runtime,
+    /// Our ramdisk, with nothing to install.
+    Rescue,
     Disk,
 }
 
@@ -14,9 +16,11 @@ impl Record {
     pub fn netboot(&self, declared: &Declared, now: Timestamp) -> Netboot {
         let ordered = !declared.protected && self.order.as_ref().is_some_and(|order| now < order.expires);
         match declared.runtime {
+            _ if self.wants_rescue(now) => Netboot::Rescue,
             None => Netboot::Disk,
             // Booting a custom runtime is as good as ordering it.
-            Some(Runtime::Custom) if declared.protected || self.cancelled || self.held => Netboot::Disk,
+            Some(Runtime::Custom) if declared.protected || self.cancelled => Netboot::Disk,
+            Some(Runtime::Custom) if self.held && !declared.has_trigger => Netboot::Disk,
             Some(_) if ordered || self.install.is_none() => Netboot::Runtime,
             Some(_) => Netboot::Disk,
         }
@@ -34,22 +38,31 @@ impl Change<'_> {
     }
 
     pub(super) fn script_fetched(&mut self) {
+        self.end_rescue();
         match self.record.netboot(self.declared, self.now) {
             Netboot::Runtime => self.send_to_runtime(),
+            Netboot::Rescue => {
+                self.saw("its loader fetching the script that boots the rescue system");
+                self.notes.push(Note::SentToRescue);
+            }
             Netboot::Disk => self.send_to_disk(),
         }
     }
 
-    fn send_to_runtime(&mut self) {
-        self.saw("its loader fetching the script that boots its installer");
-        let attempt = self.record.attempt.get_or_insert_with(|| Attempt {
+    /// Unless one has begun.
+    pub(super) fn begin_attempt(&mut self) -> &mut Attempt {
+        self.record.attempt.get_or_insert_with(|| Attempt {
             token: self.context.fresh_token.clone(),
             boot: None,
             earlier_boots: Vec::new(),
             writing: false,
-        });
+        })
+    }
+
+    fn send_to_runtime(&mut self) {
+        self.saw("its loader fetching the script that boots its installer");
         // A boot with an id stays current until another shows itself: a fetch proves no restart.
-        attempt.boot.take_if(|boot| boot.id.is_none());
+        self.begin_attempt().boot.take_if(|boot| boot.id.is_none());
         // iPXE starts over for as long as a file is missing, which is neither news nor progress.
         if !self.lacks_a_file() {
             self.enter(State::Booting);
@@ -78,6 +91,7 @@ impl Change<'_> {
     }
 
     pub(super) fn send_to_disk(&mut self) {
+        self.end_rescue();
         self.saw("a netboot, which was sent on to the disk");
         if self.record.state == State::Rebooting {
             self.withdraw_instruction();

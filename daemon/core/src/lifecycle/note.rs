@@ -28,6 +28,17 @@ pub enum Note {
     CancelledTooLate,
     OrderExpired,
     RuntimeGone,
+    TriggerStarted,
+    TriggerSucceeded,
+    TriggerUnconfirmed(String),
+    RescueRequested { expires: Timestamp },
+    SentToRescue,
+    RescueBegan,
+    RescueCancelled,
+    RescueExpired,
+    RescueEnded,
+    RescueGone,
+    Declared,
     Resumed,
     Trouble(String),
     Installed(Ipv4Addr),
@@ -41,7 +52,7 @@ impl Note {
     pub fn stage(&self) -> &'static str {
         match self {
             Self::FirmwareBoot => "firmware-boot",
-            Self::SentToRuntime => "netboot",
+            Self::SentToRuntime | Self::SentToRescue => "netboot",
             Self::SentToDisk | Self::SentToDiskUnfinished => "boot-disk",
             Self::Held(_) => "held",
             Self::Adopted { .. } => "adopted",
@@ -51,6 +62,12 @@ impl Note {
             Self::OrderCancelled | Self::CancelledTooLate => "order-cancelled",
             Self::OrderExpired => "order-expired",
             Self::RuntimeGone => "runtime-gone",
+            Self::TriggerStarted => "command-started",
+            Self::TriggerSucceeded | Self::TriggerUnconfirmed(_) => "command-ended",
+            Self::RescueRequested { .. } => "rescue-requested",
+            Self::RescueBegan => "rescue-began",
+            Self::RescueCancelled | Self::RescueExpired | Self::RescueEnded | Self::RescueGone => "rescue-ended",
+            Self::Declared => "declared",
             Self::Resumed => "resumed",
             Self::Trouble(_) => "retrying",
             Self::Installed(_) => "installed",
@@ -97,6 +114,19 @@ impl fmt::Display for Note {
             }
             Self::OrderExpired => write!(out, "its order expired before it began; nothing was written"),
             Self::RuntimeGone => write!(out, "its installer has gone silent; it is probably switched off"),
+            Self::TriggerStarted => write!(out, "logged in, and running `on_ssh_ready`"),
+            Self::TriggerSucceeded => write!(out, "`on_ssh_ready` has succeeded"),
+            Self::TriggerUnconfirmed(why) => write!(out, "`on_ssh_ready` gave no status, and is not repeated: {why}"),
+            Self::RescueRequested { expires } => {
+                write!(out, "is to boot the rescue system once, if it netboots before {expires:.0}")
+            }
+            Self::SentToRescue => write!(out, "booting the rescue system"),
+            Self::RescueBegan => write!(out, "the rescue system is up; its next netboot is as before"),
+            Self::RescueCancelled => write!(out, "its rescue boot is cancelled"),
+            Self::RescueExpired => write!(out, "its rescue boot has expired unused"),
+            Self::RescueEnded => write!(out, "its rescue system is told to restart"),
+            Self::RescueGone => write!(out, "its rescue system has gone silent; it has probably been restarted"),
+            Self::Declared => write!(out, "was discovered, and is now declared; if it is up, it restarts"),
             Self::Resumed => write!(out, "resumed; looking for the installed system"),
             Self::Trouble(trouble) => write!(out, "not yet: {trouble}"),
             Self::Installed(address) => write!(out, "the installed system is up at {address}"),
@@ -175,7 +205,9 @@ pub enum Refusal {
         "{0} has been installed, and installing again erases its disk; to do that, run `muster install {0} --wipe`"
     )]
     Written(MachineName),
-    #[error("{0} has a custom installer, which may write as soon as it boots, and so cannot be held")]
+    #[error(
+        "{0} has a custom installer, which may write as soon as it boots; only one that waits for `on_ssh_ready` can be held"
+    )]
     CannotHold(MachineName),
     #[error("{0}")]
     Held(Hold),

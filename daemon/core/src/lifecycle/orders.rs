@@ -18,8 +18,11 @@ impl Change<'_> {
     /// An order that only boots the installer. It replaces one that would write.
     pub(super) fn hold(&mut self) -> Result<(), Refusal> {
         self.check_may_order()?;
-        if self.declared.runtime == Some(Runtime::Custom) {
+        if self.declared.runtime == Some(Runtime::Custom) && !self.declared.has_trigger {
             return Err(Refusal::CannotHold(self.declared.name.clone()));
+        }
+        if self.record.state == State::AwaitingInstall && self.declared.has_trigger && !self.awaits_trigger() {
+            return Err(Refusal::Installing(self.declared.name.clone()));
         }
         self.open_order(false, true);
         Ok(())
@@ -88,7 +91,8 @@ impl Change<'_> {
     }
 
     pub(super) fn cancel(&mut self) {
-        if self.record.state == State::Installing {
+        let was_about_rescue = self.cancel_rescue();
+        if self.record.state == State::Installing && !was_about_rescue {
             let cause =
                 "cancelled after writing had begun; the installer is not stopped, and may yet finish".to_owned();
             return self.fail(Step::Install, cause, Vec::new(), true);
@@ -99,7 +103,7 @@ impl Change<'_> {
             self.record.cancelled = true;
             self.record.held = false;
             let is_up = matches!(self.record.state, State::Booting | State::AwaitingInstall);
-            let is_beyond_reach = is_up && self.declared.runtime == Some(Runtime::Custom);
+            let is_beyond_reach = is_up && self.declared.runtime == Some(Runtime::Custom) && !self.awaits_trigger();
             self.notes.push(if is_beyond_reach { Note::CancelledTooLate } else { Note::OrderCancelled });
             self.close_unused_order(false);
         }
@@ -116,7 +120,11 @@ impl Change<'_> {
         self.record.lapse = Some(Lapse { at: self.now, expired });
         let order = self.record.order.take().filter(|_| self.record.install.is_some());
         match (self.record.state, order) {
-            (State::AwaitingInstall, _) if self.declared.runtime == Some(Runtime::Ours) => self.plan(),
+            (State::AwaitingInstall, _)
+                if self.declared.runtime == Some(Runtime::Ours) || self.declared.has_trigger =>
+            {
+                self.plan()
+            }
             (State::Pending, Some(order)) => {
                 self.enter(order.prior_state);
                 self.record.failure = order.prior_failure;

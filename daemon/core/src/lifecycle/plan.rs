@@ -18,7 +18,7 @@ impl Change<'_> {
     /// Decides afresh. Deciding the same again changes nothing, so an order keeps its id.
     pub(super) fn plan(&mut self) {
         if self.declared.runtime != Some(Runtime::Ours) {
-            return self.enter(State::AwaitingInstall);
+            return self.plan_foreign();
         }
         match self.decide() {
             Plan::Hold(hold) => {

@@ -6,7 +6,7 @@ use std::{fmt, net::Ipv4Addr};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Hold, State};
+use super::{Hold, Rescue, RescueRequest, State, Trigger};
 use crate::{
     facts::{Disk, Facts, InstallId},
     secret::Secret,
@@ -36,6 +36,11 @@ pub struct Record {
     pub trouble: Option<String>,
     /// Where another server gives out the addresses: the one that first fetched the script.
     pub pinned: Option<Ipv4Addr>,
+    pub rescue_request: Option<RescueRequest>,
+    /// Kept until the next netboot.
+    pub rescue: Option<Rescue>,
+    /// Deadlines start again from here.
+    pub rescue_ended: Option<Timestamp>,
 }
 
 /// An operator's order to install.
@@ -80,6 +85,8 @@ pub struct Boot {
     pub instruction: Option<Instruction>,
     pub instructed: Option<Timestamp>,
     pub delivered: bool,
+    #[serde(default)]
+    pub trigger: Option<Trigger>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -206,8 +213,11 @@ impl Record {
         }
     }
 
-    /// Whichever of the runtime and the installed system is up, as far as is known.
+    /// Whichever of the rescue system, the runtime and the installed system is up, as far as is known.
     pub fn ssh_target(&self) -> Option<&SshTarget> {
+        if let Some(rescue) = self.in_rescue() {
+            return rescue.ssh.as_ref();
+        }
         let runtime = self.boot().and_then(|boot| boot.ssh.as_ref());
         let installed = self.install.as_ref().map(|install| &install.ssh);
         if self.state.has_reached(State::Rebooting) { installed } else { runtime.or(installed) }

@@ -106,6 +106,10 @@ impl Report {
         })
     }
 
+    pub(super) fn ssh_target(&self) -> SshTarget {
+        SshTarget { address: self.peer, port: self.ssh_port, host_keys: self.host_keys.clone() }
+    }
+
     /// One printable line.
     pub fn summary(&self) -> String {
         match &self.detail {
@@ -155,6 +159,7 @@ impl Change<'_> {
             instruction: None,
             instructed: None,
             delivered: false,
+            trigger: None,
         });
         boot.id = report.boot_id.clone().or(boot.id.take());
         boot.heard = self.now;
@@ -206,11 +211,13 @@ impl Change<'_> {
 
     fn ssh_ready(&mut self, report: &Report) {
         if let Some(boot) = self.record.boot_mut() {
-            boot.ssh =
-                Some(SshTarget { address: report.peer, port: report.ssh_port, host_keys: report.host_keys.clone() });
+            boot.ssh = Some(report.ssh_target());
             boot.instruction.take_if(|instruction| *instruction == Instruction::Refresh);
         }
-        self.record.facts = report.facts.clone();
+        // Ours acts on nothing but this boot's facts. For any other, what a ramdisk once found stands.
+        if report.facts.is_some() || self.declared.runtime != Some(Runtime::Custom) {
+            self.record.facts = report.facts.clone();
+        }
         if !self.record.has_failed_for_good() {
             self.plan();
         }

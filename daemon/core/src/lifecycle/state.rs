@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
+    /// Seen, and not declared. No record is ever in this state.
+    Discovered,
     /// Declared or ordered, and not seen netbooting since.
     #[default]
     Pending,
@@ -31,7 +33,8 @@ pub enum State {
 pub struct UnknownState;
 
 impl State {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
+        Self::Discovered,
         Self::Pending,
         Self::Booting,
         Self::AwaitingInstall,
@@ -45,6 +48,7 @@ impl State {
 
     pub fn name(self) -> &'static str {
         match self {
+            Self::Discovered => "discovered",
             Self::Pending => "pending",
             Self::Booting => "booting",
             Self::AwaitingInstall => "awaiting-install",

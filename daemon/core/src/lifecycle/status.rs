@@ -4,6 +4,22 @@ use super::{Declared, Record, State};
 
 impl Record {
     pub fn status(&self, declared: &Declared) -> String {
+        let name = &declared.name;
+        if let Some(rescue) = self.in_rescue() {
+            let order = if self.order.is_some() { "; its order waits for the next netboot" } else { "" };
+            return match (&rescue.problem, &rescue.ssh) {
+                (Some(problem), _) => format!("its rescue system failed: {problem}"),
+                (None, None) => "its rescue system is starting".to_owned(),
+                (None, Some(_)) => format!("runs the rescue system; `muster ssh {name}` logs in{order}"),
+            };
+        }
+        match self.rescue_request {
+            Some(_) => format!("its next netboot gets the rescue system; apart from that: {}", self.progress(declared)),
+            None => self.progress(declared),
+        }
+    }
+
+    fn progress(&self, declared: &Declared) -> String {
         if let Some(failure) = &self.failure {
             return failure.to_string();
         }

@@ -13,6 +13,10 @@ use crate::{facts::InstallId, text::printable};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Work {
     Deliver(Delivery),
+    /// Log in, to run the profile's `on_ssh_ready`.
+    Trigger {
+        runtime: SshTarget,
+    },
     /// Log in, and ask who is there. `given_up` means that its deadline has passed.
     FindSystem {
         system: SshTarget,
@@ -45,6 +49,12 @@ pub struct Identity {
 
 impl Record {
     pub fn work(&self, now: Timestamp) -> Option<Work> {
+        if self.in_rescue().is_some() {
+            return None;
+        }
+        if let Some(runtime) = self.trigger_target() {
+            return Some(Work::Trigger { runtime: runtime.clone() });
+        }
         if let Some(delivery) = self.delivery().filter(|_| self.boot().is_some_and(|boot| !boot.delivered)) {
             return Some(Work::Deliver(delivery));
         }
@@ -91,6 +101,7 @@ impl Change<'_> {
                 self.record.trouble = None;
                 self.notes.push(Note::OrderDelivered(channel));
             }
+            Outcome::LoggedIn => self.start_trigger(),
             Outcome::Found(identity) => self.found(identity),
             Outcome::Joined => {
                 self.notes.push(Note::Joined);

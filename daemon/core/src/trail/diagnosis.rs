@@ -90,7 +90,9 @@ fn telling_step(boot: &[Entry]) -> Option<usize> {
     let (last, step) = steps().next_back()?;
     let is_on_its_way = match step {
         Step::Dhcp { reason, .. } => reason.boot().is_some_and(Result::is_ok),
-        Step::Fetch { outcome, .. } => matches!(outcome, Outcome::Sent | Outcome::Told(Netboot::Runtime)),
+        Step::Fetch { outcome, .. } => {
+            matches!(outcome, Outcome::Sent | Outcome::Told(Netboot::Runtime | Netboot::Rescue))
+        }
         _ => false,
     };
     if is_on_its_way { steps().max_by_key(|(_, step)| depth(step)).map(|(index, _)| index) } else { Some(last) }
@@ -265,7 +267,7 @@ fn after_script(netboot: Netboot) -> Finding {
             "it has no order to install",
             "if the disk does not come up, check the firmware's boot order, and try another `disk_boot`",
         ),
-        Netboot::Runtime => finding(
+        Netboot::Runtime | Netboot::Rescue => finding(
             Cause::KernelNotFetched,
             "it fetched its script, and never asked for its kernel",
             "its loader could not run the script",

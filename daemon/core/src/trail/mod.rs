@@ -52,8 +52,13 @@ impl Trails {
         if !is_declared && self.strangers.len() >= STRANGERS && !self.strangers.contains_key(client) {
             self.older_strangers = std::mem::take(&mut self.strangers);
         }
-        let trails = if is_declared { &mut self.declared } else { &mut self.strangers };
-        let earlier = || self.older_strangers.remove(client).unwrap_or_default();
+        // A client's steps stay with it when it is declared, or ceases to be.
+        let (trails, others) = if is_declared {
+            (&mut self.declared, &mut self.strangers)
+        } else {
+            (&mut self.strangers, &mut self.declared)
+        };
+        let earlier = || others.remove(client).or_else(|| self.older_strangers.remove(client)).unwrap_or_default();
         trails.entry(client.clone()).or_insert_with(earlier).add(step, now);
     }
 

@@ -93,6 +93,7 @@ impl fmt::Display for Step {
                     write!(out, "stopped fetching {file} at {} of {}", byte_size(*sent), byte_size(*total))
                 }
                 (_, Outcome::Told(Netboot::Runtime)) => write!(out, "fetched {file}, which boots its installer"),
+                (_, Outcome::Told(Netboot::Rescue)) => write!(out, "fetched {file}, which boots the ramdisk"),
                 (_, Outcome::Told(Netboot::Disk)) => write!(out, "fetched {file}, which boots its disk"),
                 (_, Outcome::TurnedAway(why)) => write!(out, "was sent on to its disk: {why}"),
                 (File::Optional(_), Outcome::NotFound) => write!(out, "looked for {file}, which it can do without"),

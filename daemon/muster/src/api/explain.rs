@@ -7,6 +7,7 @@ use axum::{
 use jiff::Timestamp;
 use muster_core::{
     dhcp::ClientId,
+    discovery::Discovered,
     lifecycle::{self, Record},
     mac::MacAddr,
     name::MachineName,
@@ -14,7 +15,7 @@ use muster_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{ApiError, NetworksView};
+use super::{ApiError, MachineView, NetworksView};
 use crate::{
     app::App,
     config::{DhcpMode, ImageFiles, Machine},
@@ -29,7 +30,7 @@ const NETBOOT_STAGES: [&str; 3] = ["firmware-boot", "netboot", "boot-disk"];
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Explanation {
-    /// `None` for an undeclared MAC, as is `state`.
+    /// `None` for a MAC that is neither declared nor discovered, as is `state`.
     pub name: Option<MachineName>,
     pub mac: Vec<MacAddr>,
     pub state: Option<lifecycle::State>,
@@ -54,12 +55,14 @@ pub struct Moment {
 pub(super) async fn explain(State(app): State<App>, Path(who): Path<String>) -> Result<Json<Explanation>, ApiError> {
     let asked = who.parse::<MacAddr>().ok();
     let machine = app.machine_by_name_or_mac(&who);
-    let mac: Vec<MacAddr> = match &machine {
-        Some(machine) => machine.nics.iter().map(|nic| nic.mac).collect(),
-        None => vec![asked.ok_or(ApiError::NoSuchMachine(who))?],
+    let discovered = app.discovery.find(&who).await.filter(|_| machine.is_none());
+    let mac: Vec<MacAddr> = match (&machine, &discovered) {
+        (Some(machine), _) => machine.nics.iter().map(|nic| nic.mac).collect(),
+        (None, Some(discovered)) => discovered.macs(),
+        (None, None) => vec![asked.ok_or(ApiError::NoSuchMachine(who))?],
     };
     let boot = last_boot(mac.iter().map(|mac| app.witness.trail(&ClientId::Mac(*mac))).collect());
-    let mut finding = diagnose(&boot, machine.as_deref().is_some_and(has_initrd));
+    let mut finding = diagnose(&boot, machine.as_deref().is_none_or(has_initrd));
     let mut timeline: Vec<Moment> = boot.iter().map(Moment::of_step).collect();
     let record = machine.as_ref().map(|machine| app.tracker.record(&machine.name));
     if let Some((machine, record)) = machine.as_ref().zip(record.as_ref()) {
@@ -82,10 +85,22 @@ pub(super) async fn explain(State(app): State<App>, Path(who): Path<String>) -> 
         timeline.extend(events.iter().map(Moment::of_event));
         timeline.sort_by_key(|moment| moment.time);
     }
+    let last_step = Entry::last_progress(&boot).map(|entry| entry.at);
+    if let Some(discovered) = discovered.as_ref().filter(|discovered| Some(discovered.last_heard()) >= last_step) {
+        let summary = "its ramdisk was last heard from".to_owned();
+        timeline.push(Moment { time: discovered.last_heard(), via: "event".to_owned(), times: 1, summary });
+        timeline.sort_by_key(|moment| moment.time);
+        finding = Finding {
+            cause: Cause::Reported,
+            stopped: "it has booted the ramdisk and reported".to_owned(),
+            why: MachineView::of_discovered(&app, discovered).status,
+            next: format!("see what it has in `muster machine show {}`", discovered.name()),
+        };
+    }
     Ok(Json(Explanation {
-        name: machine.map(|machine| machine.name.clone()),
+        name: machine.map(|machine| machine.name.clone()).or(discovered.as_ref().map(Discovered::name)),
         mac,
-        state: record.map(|record| record.state),
+        state: record.map(|record| record.state).or(discovered.map(|_| lifecycle::State::Discovered)),
         listening_since: app.tracker.clock().listening_since,
         timeline,
         notes: notes(&app, finding.cause),

@@ -1,37 +1,34 @@
 //! The administrative API. Whoever can open its Unix socket is an administrator.
 
 mod explain;
+mod machines;
 mod networks;
 mod orders;
 mod view;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use axum::{
     Json, Router,
-    extract::{Path, Query, State},
+    extract::{Query, State, rejection::JsonRejection},
     http::StatusCode,
     response::{IntoResponse, Response},
     routing::{get, post},
 };
 pub use explain::{Explanation, Moment};
 use jiff::Timestamp;
-use muster_core::{
-    digest::Sha256,
-    firmware::Loader,
-    lifecycle::{Input, SshTarget},
-    name::MachineName,
-};
+pub use machines::SshAccess;
+use muster_core::{digest::Sha256, firmware::Loader, lifecycle::Input, mac::MacAddr, name::MachineName};
 pub use networks::{NetworkView, NetworksView};
 pub use orders::Done;
 use serde::{Deserialize, Serialize};
-pub use view::{InstallView, MachineView, OrderView};
+pub use view::{InstallView, MachineView, OrderView, RescueView};
 
 use crate::{
     app::App,
-    config::Machine,
     error::chain,
     loaders::LoaderError,
+    roster::RosterError,
     store::{
         StoreError,
         events::{self, Event, EventId},
@@ -45,12 +42,13 @@ const LONG_POLL: Duration = Duration::from_secs(5);
 
 pub fn routes(app: App) -> Router {
     Router::new()
-        .route("/v1/machines", get(list_machines))
-        .route("/v1/machines/{name}", get(show_machine))
+        .route("/v1/machines", get(machines::list).post(machines::add))
+        .route("/v1/machines/{name}", get(machines::show).delete(machines::remove))
         .route("/v1/machines/{name}/install", post(orders::install))
+        .route("/v1/machines/{name}/rescue", post(orders::rescue))
         .route("/v1/machines/{name}/cancel", post(async |app, name| orders::command(app, name, Input::Cancel).await))
         .route("/v1/machines/{name}/resume", post(async |app, name| orders::command(app, name, Input::Resume).await))
-        .route("/v1/machines/{name}/ssh", get(ssh_target))
+        .route("/v1/machines/{name}/ssh", get(machines::ssh_access))
         .route("/v1/explain/{who}", get(explain::explain))
         .route("/v1/networks", get(networks::list))
         .route("/v1/events", get(list_events))
@@ -65,6 +63,12 @@ enum ApiError {
     NoSuchMachine(String),
     #[error("{0} has not reported an SSH server yet; `muster machine show {0}` says where it is")]
     NoSsh(MachineName),
+    #[error("{0} is discovered, and not declared; `muster machine add NAME --mac {0}` adopts it")]
+    NotDeclared(MacAddr),
+    #[error(transparent)]
+    Roster(#[from] RosterError),
+    #[error("{}", .0.body_text())]
+    BadBody(#[from] JsonRejection),
     #[error(transparent)]
     Apply(#[from] ApplyError),
     #[error(transparent)]
@@ -82,31 +86,15 @@ impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let status = match self {
             Self::NoSuchMachine(_) => StatusCode::NOT_FOUND,
-            Self::NoSsh(_) | Self::Apply(ApplyError::Refused(_)) => StatusCode::CONFLICT,
+            Self::BadBody(_) => StatusCode::BAD_REQUEST,
+            Self::Roster(RosterError::File { .. } | RosterError::Apply(_)) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::NoSsh(_) | Self::NotDeclared(_) | Self::Roster(_) | Self::Apply(ApplyError::Refused(_)) => {
+                StatusCode::CONFLICT
+            }
             Self::Apply(_) | Self::Store(_) | Self::Loaders(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         (status, Json(ErrorBody { error: self.to_string() })).into_response()
     }
-}
-
-fn declared_machine(app: &App, name: String) -> Result<Arc<Machine>, ApiError> {
-    app.machine(&name).ok_or(ApiError::NoSuchMachine(name))
-}
-
-async fn list_machines(State(app): State<App>) -> Json<Vec<MachineView>> {
-    Json(app.config().machines.values().map(|machine| MachineView::of(&app, machine)).collect())
-}
-
-async fn show_machine(State(app): State<App>, Path(name): Path<String>) -> Result<Json<MachineView>, ApiError> {
-    Ok(Json(MachineView::of(&app, &*declared_machine(&app, name)?)))
-}
-
-async fn ssh_target(State(app): State<App>, Path(name): Path<String>) -> Result<Json<SshTarget>, ApiError> {
-    let machine = declared_machine(&app, name)?;
-    let record = app.tracker.record(&machine.name);
-    let target = record.ssh_target().ok_or_else(|| ApiError::NoSsh(machine.name.clone()))?;
-    let is_installed = record.state.has_reached(muster_core::lifecycle::State::Installed);
-    Ok(Json(if is_installed { app.present_address(&machine, target) } else { target.clone() }))
 }
 
 #[derive(Deserialize)]

@@ -4,11 +4,14 @@ use axum::{
     Json,
     extract::{Path, Query, State},
 };
-use muster_core::lifecycle::{Forecast, Input, Instruction};
+use muster_core::{
+    firmware::Arch,
+    lifecycle::{Forecast, Input, Instruction},
+};
 use serde::{Deserialize, Serialize};
 
-use super::{ApiError, MachineView, declared_machine};
-use crate::{app::App, tracker::ApplyError};
+use super::{ApiError, MachineView, machines::declared_machine};
+use crate::{app::App, error::chain, images::ramdisk, tracker::ApplyError};
 
 /// What came of a command.
 #[derive(Serialize, Deserialize)]
@@ -34,10 +37,18 @@ pub(super) async fn install(
     if !options.dry_run {
         return command(State(app), Path(name), order).await;
     }
-    let machine = declared_machine(&app, name)?;
+    let machine = declared_machine(&app, name).await?;
     let forecast = app.tracker.forecast(&machine, order).map_err(ApplyError::from)?;
     let note = format!("dry run, nothing is changed: {}", in_words(forecast, &options));
     Ok(Json(Done { notes: vec![note], machine: MachineView::of(&app, &machine) }))
+}
+
+pub(super) async fn rescue(State(app): State<App>, name: Path<String>) -> Result<Json<Done>, ApiError> {
+    let mut done = command(State(app.clone()), name, Input::Rescue).await?;
+    let arch = done.machine.facts.as_ref().and_then(|facts| Arch::from_name(&facts.arch));
+    let arch = arch.or(Arch::from_name(std::env::consts::ARCH)).unwrap_or_default();
+    done.notes.extend(app.ramdisk_file(arch, ramdisk::KERNEL).await.err().map(|error| chain(&error)));
+    Ok(done)
 }
 
 pub(super) async fn command(
@@ -45,7 +56,7 @@ pub(super) async fn command(
     Path(name): Path<String>,
     input: Input,
 ) -> Result<Json<Done>, ApiError> {
-    let machine = declared_machine(&app, name)?;
+    let machine = declared_machine(&app, name).await?;
     let notes = app.tracker.apply(&machine, input).await?.notes.iter().map(ToString::to_string).collect();
     Ok(Json(Done { notes, machine: MachineView::of(&app, &machine) }))
 }

@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 
 use jiff::Timestamp;
 use muster_core::{
+    discovery::Discovered,
     facts::{Disk, Facts, InstallId},
     lifecycle::{Failure, Lapse, Netboot, Sighting, State},
     mac::MacAddr,
@@ -26,14 +27,23 @@ pub struct MachineView {
     pub ip: Option<Ipv4Addr>,
     pub profile: Option<ProfileName>,
     pub cluster: Option<ClusterName>,
-    /// What its next netboot gets: `address`, `installer` or `disk`.
+    /// What its next netboot gets: `address`, `installer`, `disk` or `rescue`.
     pub netboot: String,
+    pub rescue: Option<RescueView>,
     pub order: Option<OrderView>,
     pub lapsed_order: Option<Lapse>,
     pub install: Option<InstallView>,
     pub failure: Option<Failure>,
     pub last_seen: Option<Sighting>,
     pub facts: Option<Facts>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RescueView {
+    Requested,
+    Starting,
+    Ready,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -53,10 +63,41 @@ pub struct InstallView {
 }
 
 impl MachineView {
+    pub(super) fn of_discovered(app: &App, machine: &Discovered) -> Self {
+        let (config, mac) = (app.config(), machine.macs());
+        let status = match mac.iter().find_map(|mac| config.machines_by_mac.get(mac)) {
+            Some(owner) => {
+                format!("it has a card of {}; if it is that, add {} to its `nics`", owner.name, machine.card)
+            }
+            None => machine.status(app.tracker.clock()),
+        };
+        let discovers = app.network_of(machine.address).is_some_and(|network| network.discovery);
+        Self {
+            name: machine.name(),
+            state: State::Discovered,
+            since: Some(machine.since),
+            status,
+            deadline: None,
+            mac,
+            ip: Some(machine.address),
+            profile: None,
+            cluster: None,
+            netboot: if discovers { "rescue" } else { "address" }.to_owned(),
+            rescue: None,
+            order: None,
+            lapsed_order: None,
+            install: None,
+            failure: None,
+            last_seen: Some(Sighting { at: machine.last_heard(), what: "an event of its ramdisk".to_owned() }),
+            facts: machine.facts.clone(),
+        }
+    }
+
     pub(super) fn of(app: &App, machine: &Machine) -> Self {
         let ip = app.addresses(machine).first().copied();
         let (record, declared, clock) = (app.tracker.record(&machine.name), declared(machine), app.tracker.clock());
         let netboot = match record.netboot(&declared, clock.now) {
+            Netboot::Rescue => "rescue",
             _ if machine.profile.is_none() => "address",
             Netboot::Runtime => "installer",
             Netboot::Disk => "disk",
@@ -72,6 +113,10 @@ impl MachineView {
             profile: machine.profile.as_ref().and_then(|profile| profile.name.clone()),
             cluster: machine.membership.as_ref().map(|membership| membership.cluster.name.clone()),
             netboot: netboot.to_owned(),
+            rescue: match record.in_rescue() {
+                _ if record.rescue_request.is_some() => Some(RescueView::Requested),
+                boot => boot.map(|boot| if boot.ssh.is_some() { RescueView::Ready } else { RescueView::Starting }),
+            },
             order: record.order.as_ref().map(|order| OrderView {
                 wipe: order.wipe,
                 hold: record.held,

@@ -3,6 +3,7 @@
 
 mod download;
 mod name;
+mod ramdisk;
 mod script;
 
 use std::{
@@ -15,13 +16,21 @@ use muster_core::{
     dhcp::ClientId,
     firmware::{Efi, Loader},
     lifecycle::Input,
+    mac::MacAddr,
     name::MachineName,
     trail::{Channel, File, Outcome, Step},
 };
 pub use name::Name;
 use tracing::{debug, error};
 
-use crate::{app::App, config::Machine, error::chain, images::StoredFile, loaders::LoaderFile, render::BootFile};
+use crate::{
+    app::App,
+    config::{Installer, Machine, Source},
+    error::chain,
+    images::StoredFile,
+    loaders::LoaderFile,
+    render::BootFile,
+};
 
 /// One request.
 #[derive(Clone)]
@@ -111,6 +120,11 @@ impl Visit {
                 let content = stored.map(|stored| Content::Stored(stored, self.download(traced.clone())));
                 (traced, content.map_err(Denial::Unavailable))
             }
+            Name::Ramdisk { arch, file } => {
+                let traced = if file == BootFile::Kernel { File::Kernel } else { File::Initrd(0) };
+                let stored = self.ramdisk_file(arch, file).await;
+                (traced.clone(), stored.map(|stored| Content::Stored(stored, self.download(traced))))
+            }
             Name::KernelShim { machine, arch } => {
                 (File::KernelShim, self.loader(Loader::Efi(arch, Efi::Shim), Some(&machine), File::KernelShim).await)
             }
@@ -151,13 +165,12 @@ impl Visit {
     /// `owner` is what the folder names, if there is one. At the root, the peer's own machine counts.
     async fn loader(&self, loader: Loader, owner: Option<&MachineName>, file: File) -> Result<Content, Denial> {
         let machine = match owner {
+            // An undeclared card's folder is named after its MAC.
+            Some(name) if name.as_str().parse::<MacAddr>().is_ok() => self.app.machine(name.as_str()),
             Some(name) => Some(self.app.machine(name.as_str()).ok_or(Denial::NotFound)?),
             None => self.machine(),
         };
-        let own = match (loader, machine.as_ref().and_then(|machine| machine.profile.as_ref())) {
-            (Loader::Efi(_, program), Some(profile)) => profile.own_loader(program),
-            _ => None,
-        };
+        let own = machine.as_ref().and_then(|machine| self.own_loader(machine, loader));
         let download = self.download(file);
         Ok(match own {
             Some(source) => {
@@ -165,6 +178,15 @@ impl Visit {
             }
             None => Content::Loader(self.app.loaders.get(loader).ok_or(Denial::NotFound)?, download),
         })
+    }
+
+    fn own_loader<'m>(&self, machine: &'m Machine, loader: Loader) -> Option<&'m Source> {
+        let (Loader::Efi(_, program), Some(profile)) = (loader, &machine.profile) else { return None };
+        // Our ramdisk has this host's kernel, which another distribution's shim would not start.
+        let prefers_ours = profile.installer != Installer::DiskImage
+            && self.app.tracker.record(&machine.name).rescue_request.is_some()
+            && self.app.loaders.get(loader).is_some();
+        profile.own_loader(program).filter(|_| !prefers_ours)
     }
 
     async fn tell_lifecycle(&self, machine: &Machine, file: BootFile, problem: Option<&String>) -> Result<(), Denial> {

@@ -27,6 +27,11 @@ pub enum Name {
         arch: Arch,
         file: BootFile,
     },
+    /// Of our ramdisk, for a boot that installs nothing.
+    Ramdisk {
+        arch: Arch,
+        file: BootFile,
+    },
     /// The shim through which a signed iPXE starts the kernel.
     KernelShim {
         machine: MachineName,
@@ -65,6 +70,7 @@ impl Name {
                 };
                 Self::Script { dialect, arch: arch_in(folders)?, whose: whose.to_owned() }
             }
+            ["_", "ramdisk", folders @ .., file] => Self::Ramdisk { arch: arch_in(folders)?, file: file.parse().ok()? },
             ["_", "machines", machine, "boot", folders @ .., "shim"] => {
                 Self::KernelShim { machine: machine.parse().ok()?, arch: arch_in(folders)? }
             }

@@ -5,14 +5,13 @@ use muster_core::{
     firmware::{Arch, Efi, Loader, LoaderChoice},
     lifecycle::{Input, Netboot},
     mac::MacAddr,
-    secret::Secret,
     trail::{File, Outcome},
 };
 
 use super::{Content, Denial, Visit};
 use crate::{
     config::{DhcpMode, Loading, Machine, Nic, Profile},
-    render::{Dialect, RuntimeBoot, Urls},
+    render::{Dialect, RuntimeBoot},
     tracker::declared,
 };
 
@@ -20,23 +19,20 @@ impl Visit {
     pub(super) async fn script(&mut self, dialect: Dialect, arch: Arch, whose: &str) -> Result<Content, Denial> {
         let mac = whose.parse::<MacAddr>().ok();
         let Some(machine) = self.app.machine_by_name_or_mac(whose) else {
-            let mac = mac.ok_or(Denial::NotFound)?;
-            self.client = Some(ClientId::Mac(mac));
-            return self.turn_away(dialect, &mac.to_string(), NoBoot::Undeclared);
+            return self.undeclared(dialect, arch, mac.ok_or(Denial::NotFound)?).await;
         };
         let card_of = |mac: Option<MacAddr>| machine.nics.iter().find(|nic| Some(nic.mac) == mac);
         let seen_card = card_of(self.client.as_ref().and_then(ClientId::mac));
         let card = card_of(mac).or(seen_card).or(machine.nics.iter().find(|nic| self.may_be(nic)));
         let card = card.unwrap_or(&machine.nics[0]);
         let mac = card.mac;
-        let Some(profile) = &machine.profile else {
-            return self.turn_away(dialect, machine.name.as_str(), NoBoot::NoProfile);
-        };
-
         let (tracker, now) = (self.app.tracker.clone(), self.app.tracker.clock().now);
         let mut record = tracker.record(&machine.name);
-        let has_secret = record.netboot(&declared(&machine), now) == Netboot::Runtime;
+        let has_secret = record.netboot(&declared(&machine), now) != Netboot::Disk;
         let is_known = self.app.addresses(&machine).contains(&self.peer);
+        if machine.profile.is_none() && !has_secret && !(is_known && record.rescue.is_some()) {
+            return self.turn_away(dialect, machine.name.as_str(), NoBoot::NoProfile);
+        }
         let may_pin =
             has_secret && self.may_be(card) && (is_known || seen_card.is_some() || !self.app.book.is_placed(&machine));
         let is_own = (may_pin && self.pin(&machine, mac, is_known).await?) || is_known;
@@ -54,15 +50,19 @@ impl Visit {
         }
         let netboot = record.netboot(&declared(&machine), now);
         self.note(File::Script, Outcome::Told(netboot));
-        let script = match netboot {
-            Netboot::Disk => dialect.boot_disk(machine.name.as_str(), &profile.loading),
-            Netboot::Runtime => {
-                // A peek makes no token, and needs only one of the right length.
-                let token = record.attempt.as_ref().filter(|_| !self.is_peek).map(|attempt| attempt.token.clone());
-                let urls = Urls::new(self.server, &machine.name, &token.unwrap_or_else(|| Secret::new("0".repeat(32))));
-                let through_shim = self.needs_shim(profile, arch);
+        let (name, profile) = (&machine.name, machine.profile.as_deref());
+        let script = match (netboot, profile) {
+            (Netboot::Rescue, _) => {
+                let token = record.rescue_request.as_ref().map(|request| &request.token);
+                return self.ramdisk_script((dialect, arch), (name, mac), profile, token);
+            }
+            (_, None) => dialect.boot_disk(name.as_str(), &Loading::default()),
+            (Netboot::Disk, Some(profile)) => dialect.boot_disk(name.as_str(), &profile.loading),
+            (Netboot::Runtime, Some(profile)) => {
+                let urls = self.urls(name, record.attempt.as_ref().map(|attempt| &attempt.token));
+                let through_shim = self.needs_shim(Some(profile), arch);
                 let config = self.app.config();
-                let (name, domain) = (&machine.name, config.server.domain.as_ref());
+                let domain = config.server.domain.as_ref();
                 RuntimeBoot { name, domain, profile, urls: &urls, arch, mac, through_shim }.script(dialect)
             }
         };
@@ -70,7 +70,7 @@ impl Visit {
     }
 
     /// Another DHCP server sends every client here, and an error would stop it at a prompt.
-    fn turn_away(&self, dialect: Dialect, name: &str, why: NoBoot) -> Result<Content, Denial> {
+    pub(super) fn turn_away(&self, dialect: Dialect, name: &str, why: NoBoot) -> Result<Content, Denial> {
         self.note(File::Script, Outcome::TurnedAway(why));
         dialect.boot_disk(name, &Loading::default()).map(Content::Text).map_err(Denial::unavailable)
     }
@@ -94,9 +94,10 @@ impl Visit {
         Ok(is_pinned)
     }
 
-    fn needs_shim(&self, profile: &Profile, arch: Arch) -> bool {
+    pub(super) fn needs_shim(&self, profile: Option<&Profile>, arch: Arch) -> bool {
         let has = |program| self.app.loaders.get(Loader::Efi(arch, program)).is_some();
-        let may_be_signed = has(Efi::SignedIpxe) || profile.loading.loader == LoaderChoice::Only(Efi::IpxeShim);
-        may_be_signed && (has(Efi::Shim) || profile.own_loader(Efi::Shim).is_some())
+        let is_asked = profile.is_some_and(|profile| profile.loading.loader == LoaderChoice::Only(Efi::IpxeShim));
+        let has_its_own = profile.is_some_and(|profile| profile.own_loader(Efi::Shim).is_some());
+        (has(Efi::SignedIpxe) || is_asked) && (has(Efi::Shim) || has_its_own)
     }
 }

@@ -3,9 +3,9 @@
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use muster_core::name::MachineName;
+use muster_core::name::{BadName, MachineName};
 
-use super::{dhcp_config, explain, init, ipxe::IpxeCommand, wait::Goal};
+use super::{dhcp_config, explain, init, ipxe::IpxeCommand, roster::Addition, wait::Goal};
 
 /// A netboot appliance: from a blank machine to a Kubernetes node
 #[derive(Parser)]
@@ -34,7 +34,7 @@ pub(super) enum Command {
     Render { name: MachineName, document: Document },
     /// Print the lines that make another DHCP server send netboots to muster; needs no daemon
     DhcpConfig(dhcp_config::Wanted),
-    /// Show machines
+    /// Show, add and remove machines
     #[command(subcommand)]
     Machine(MachineCommand),
     /// Order machines to install
@@ -52,7 +52,15 @@ pub(super) enum Command {
         #[arg(long)]
         dry_run: bool,
     },
-    /// Withdraw an order, and keep a blank machine from installing by itself
+    /// Give machines something else at their next netboot, once
+    #[command(after_help = "The machine is not restarted. `muster cancel` withdraws this.")]
+    Boot {
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<MachineName>,
+        #[arg(long, value_name = "WHAT")]
+        once: OneBoot,
+    },
+    /// Withdraw an order or a rescue boot, and keep a blank machine from installing by itself
     Cancel {
         #[arg(required = true, value_name = "NAME")]
         names: Vec<MachineName>,
@@ -64,9 +72,9 @@ pub(super) enum Command {
     },
     /// Wait until machines are at or past a state; fails at once if one fails
     Wait {
-        #[arg(required = true, value_name = "NAME")]
+        #[arg(required = true, value_name = "NAME", value_parser = name_or_mac)]
         names: Vec<MachineName>,
-        /// A state, or `done`: joined for a member of a cluster, else installed
+        /// A state; `rescue`, for SSH in the rescue system; or `done`: joined for a member of a cluster, else installed
         #[arg(long = "for", value_name = "STATE")]
         goal: Goal,
         /// Give up after this long, such as 90s or 20m
@@ -96,6 +104,7 @@ pub(super) enum Command {
     Leases(Format),
     /// Log in to a machine's installer or installed system, as root
     Ssh {
+        #[arg(value_name = "NAME|MAC", value_parser = name_or_mac)]
         name: MachineName,
         /// Run this instead of a shell
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -115,10 +124,24 @@ pub(super) enum MachineCommand {
     List(Format),
     /// Show all that is known of one machine
     Show {
+        #[arg(value_name = "NAME|MAC", value_parser = name_or_mac)]
         name: MachineName,
         #[command(flatten)]
         format: Format,
     },
+    /// Declare a machine, or adopt a discovered one; applies at once
+    Add(Addition),
+    /// Remove a machine that `add` declared, or forget a discovered one; touches no disk
+    Remove {
+        #[arg(value_name = "NAME|MAC", value_parser = name_or_mac)]
+        name: MachineName,
+    },
+}
+
+#[derive(ValueEnum, Clone, Copy)]
+pub(super) enum OneBoot {
+    /// muster's ramdisk, with SSH; it writes nothing
+    Rescue,
 }
 
 #[derive(Subcommand)]
@@ -157,6 +180,10 @@ pub(super) enum Document {
     Order,
     /// The answers for Ubuntu's installer, or what an image with cloud-init is given
     UserData,
+}
+
+fn name_or_mac(text: &str) -> Result<MachineName, BadName> {
+    text.parse().or_else(|bad_name| text.parse().map(MachineName::of_card).map_err(|_| bad_name))
 }
 
 /// A bare number is seconds.

@@ -3,11 +3,11 @@
 use std::{io, path::PathBuf, time::Duration};
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Empty};
+use http_body_util::{BodyExt, Full};
 use hyper::{Method, Request, header};
 use hyper_util::rt::TokioIo;
 use muster_core::name::MachineName;
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use tokio::net::UnixStream;
 
 use crate::api::{ErrorBody, MachineView};
@@ -54,6 +54,14 @@ impl Client {
     }
 
     pub async fn request<T: DeserializeOwned>(&self, method: Method, path: &str) -> Result<T, ClientError> {
+        self.send(method, path, Vec::new()).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T, ClientError> {
+        self.send(Method::POST, path, serde_json::to_vec(body)?).await
+    }
+
+    async fn send<T: DeserializeOwned>(&self, method: Method, path: &str, json: Vec<u8>) -> Result<T, ClientError> {
         let stream = UnixStream::connect(&self.socket).await.map_err(|error| match error.kind() {
             io::ErrorKind::PermissionDenied => ClientError::Forbidden(self.socket.clone()),
             _ => ClientError::Down(self.socket.clone()),
@@ -65,7 +73,8 @@ impl Client {
                 .method(method)
                 .uri(path)
                 .header(header::HOST, "muster")
-                .body(Empty::<Bytes>::new())?;
+                .header(header::CONTENT_TYPE, "application/json")
+                .body(Full::<Bytes>::from(json))?;
             let (head, body) = sender.send_request(request).await?.into_parts();
             Ok((head.status, body.collect().await?.to_bytes()))
         };

@@ -75,6 +75,12 @@ fn describe(machine: MachineView) -> Vec<(&'static str, String)> {
             facts.vendor, facts.product, facts.arch, facts.firmware, facts.cpus
         );
         lines.push(("hardware", printable(hardware.trim(), 200)));
+        let texts = [("cpu", &facts.cpu_model), ("serial", &facts.serial)].into_iter();
+        lines.extend(texts.filter(|(_, text)| !text.is_empty()).map(|(label, text)| (label, printable(text, 200))));
+        lines.extend(facts.nics.iter().map(|nic| {
+            let link = if nic.carrier { "link" } else { "no link" };
+            ("nic", printable(&format!("{} {}, {link}", nic.name, nic.mac), 200))
+        }));
         lines.extend(facts.disks.iter().map(|disk| ("disk", format!("{disk}, when last probed"))));
     }
     lines

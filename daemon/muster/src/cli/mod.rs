@@ -10,12 +10,13 @@ mod ipxe;
 mod local;
 mod machines;
 mod output;
+mod roster;
 mod ssh;
 mod wait;
 
 use std::{io::IsTerminal, path::Path, process::ExitCode};
 
-use arguments::{Arguments, Command, ImageCommand, MachineCommand};
+use arguments::{Arguments, Command, ImageCommand, MachineCommand, OneBoot};
 use clap::Parser;
 use client::Client;
 use tracing::level_filters::LevelFilter;
@@ -64,11 +65,14 @@ async fn run(config_path: &Path, command: Command) -> anyhow::Result<ExitCode> {
         Command::Networks(format) => explain::networks(&client()?, format).await?,
         Command::Machine(MachineCommand::List(format)) => machines::list(&client()?, format).await?,
         Command::Machine(MachineCommand::Show { name, format }) => machines::show(&client()?, &name, format).await?,
+        Command::Machine(MachineCommand::Add(addition)) => roster::add(&client()?, addition).await?,
+        Command::Machine(MachineCommand::Remove { name }) => roster::remove(&client()?, &name).await?,
         Command::Leases(format) => machines::leases(&client()?, format).await?,
         Command::Install { names, wipe, hold, dry_run } => {
             let action = format!("install?wipe={wipe}&hold={hold}&dry_run={dry_run}");
             return machines::command(&client()?, &names, &action).await;
         }
+        Command::Boot { names, once: OneBoot::Rescue } => return machines::command(&client()?, &names, "rescue").await,
         Command::Cancel { names } => return machines::command(&client()?, &names, "cancel").await,
         Command::Resume { names } => return machines::command(&client()?, &names, "resume").await,
         Command::Wait { names, goal, timeout } => wait::wait(&client()?, &names, goal, timeout).await?,

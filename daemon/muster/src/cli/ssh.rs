@@ -3,13 +3,14 @@
 use std::{ffi::OsString, io::Write, process::ExitCode};
 
 use anyhow::Context;
-use muster_core::{lifecycle::SshTarget, name::MachineName};
+use muster_core::name::MachineName;
 
 use super::client::Client;
-use crate::{config::Server, ssh::SshKey};
+use crate::{api::SshAccess, config::Server, ssh::SshKey};
 
 pub(super) async fn log_in(server: &Server, name: &MachineName, command: &[OsString]) -> anyhow::Result<ExitCode> {
-    let target: SshTarget = Client::new(server.socket.clone()).get(&format!("/v1/machines/{name}/ssh")).await?;
+    let SshAccess { target, user, identity_file } =
+        Client::new(server.socket.clone()).get(&format!("/v1/machines/{name}/ssh")).await?;
     let key_path = SshKey::path(&server.state_dir);
     std::fs::File::open(&key_path)
         .with_context(|| format!("cannot read {}; run this as root or as the daemon's user", key_path.display()))?;
@@ -27,8 +28,9 @@ pub(super) async fn log_in(server: &Server, name: &MachineName, command: &[OsStr
     // Ctrl-C is for ssh; we stay to remove the file of host keys.
     let _interrupts = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
     let status = std::process::Command::new("ssh")
-        .args(["-F", "none", "-l", "root", "-p", &target.port.to_string(), "-i"])
+        .args(["-F", "none", "-l", &user, "-p", &target.port.to_string(), "-i"])
         .arg(&key_path)
+        .args(identity_file.iter().flat_map(|path| ["-i".as_ref(), path.as_os_str()]))
         .args(options.iter().flat_map(|option| ["-o", option]))
         .args(["--", &target.address.to_string()])
         .args(command)

@@ -3,18 +3,20 @@
 use std::{collections::HashSet, str::FromStr, time::Duration};
 
 use anyhow::bail;
-use muster_core::{lifecycle::State, name::MachineName};
+use muster_core::{lifecycle::State, mac::MacAddr, name::MachineName};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    client::{Client, RECONNECT},
+    client::{Client, ClientError, RECONNECT},
     output,
 };
-use crate::api::MachineView;
+use crate::api::{MachineView, RescueView};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Goal {
     State(State),
+    /// The rescue system takes SSH.
+    Rescue,
     Done,
 }
 
@@ -24,17 +26,8 @@ impl FromStr for Goal {
     fn from_str(text: &str) -> Result<Self, String> {
         match text {
             "done" => Ok(Self::Done),
+            "rescue" => Ok(Self::Rescue),
             _ => text.parse().map(Self::State).map_err(|unknown| format!("{unknown}; `done` is the last that applies")),
-        }
-    }
-}
-
-impl Goal {
-    fn state_for(self, machine: &MachineView) -> State {
-        match self {
-            Self::State(state) => state,
-            Self::Done if machine.cluster.is_some() => State::Joined,
-            Self::Done => State::Installed,
         }
     }
 }
@@ -46,17 +39,26 @@ pub(super) async fn wait(
     timeout: Option<Duration>,
 ) -> anyhow::Result<()> {
     let give_up = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    let is_late = || give_up.is_some_and(|give_up| Instant::now() >= give_up);
     let mut waiting = Vec::new();
     for name in names {
-        waiting.push(client.machine(name).await?);
+        waiting.push(loop {
+            let may_appear = matches!(goal, Goal::State(State::Discovered)) && name.as_str().parse::<MacAddr>().is_ok();
+            match client.machine(name).await {
+                Err(ClientError::Refused(_)) if may_appear && is_late() => bail!("timed out; {name} has not been seen"),
+                Err(ClientError::Refused(_)) if may_appear => sleep(RECONNECT).await,
+                machine => break machine?,
+            }
+        });
     }
     let mut told = HashSet::new();
     loop {
         let mut unfinished = Vec::new();
         for machine in waiting {
             if has_arrived(&machine, goal)? {
+                let place = if matches!(goal, Goal::Rescue) { "in the rescue system" } else { machine.state.name() };
                 // The exit status is what counts, whether or not anyone reads this.
-                let _ = output::line(&format!("{} is {}", machine.name, machine.state));
+                let _ = output::line(&format!("{} is {place}", machine.name));
             } else {
                 let waits_for_operator = machine.state == State::AwaitingInstall && machine.deadline.is_none();
                 if waits_for_operator && told.insert((machine.name.clone(), machine.status.clone())) {
@@ -69,7 +71,7 @@ pub(super) async fn wait(
         if waiting.is_empty() {
             return Ok(());
         }
-        if give_up.is_some_and(|give_up| Instant::now() >= give_up) {
+        if is_late() {
             let lines: Vec<_> =
                 waiting.iter().map(|late| format!("{} is still {}: {}", late.name, late.state, late.status)).collect();
             bail!("timed out; {}", lines.join("\n"));
@@ -82,7 +84,17 @@ pub(super) async fn wait(
 }
 
 fn has_arrived(machine: &MachineView, goal: Goal) -> anyhow::Result<bool> {
-    let (name, goal) = (&machine.name, goal.state_for(machine));
+    let name = &machine.name;
+    let goal = match (goal, machine.rescue) {
+        (Goal::State(state), _) => state,
+        (Goal::Done, _) if machine.cluster.is_some() => State::Joined,
+        (Goal::Done, _) => State::Installed,
+        (Goal::Rescue, Some(rescue)) => return Ok(rescue == RescueView::Ready),
+        (Goal::Rescue, None) => bail!("{name} is to boot no rescue system; run `muster boot {name} --once rescue`"),
+    };
+    if goal == State::Discovered {
+        return Ok(true);
+    }
     if machine.state.has_reached(goal) {
         return Ok(true);
     }

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     app::App,
     config::{Cluster, Machine},
-    ssh::Session,
+    ssh::{Login, Session},
     store::leases,
     tracker::declared,
 };
@@ -34,7 +34,7 @@ async fn try_join(app: &App, machine: &Machine, system: &SshTarget) -> Result<()
     let cluster = &machine.membership.as_ref().ok_or(JoinError::NoCluster)?.cluster;
     let control_plane = ControlPlane::connect(&cluster.kubeconfig).await?;
     let system = &app.present_address(machine, system);
-    let session = Session::open(system, &app.ssh_key).await?;
+    let session = Session::open_as(system, Login::to_system(machine), &app.ssh_key).await?;
     let survey = session.run(SURVEY, &[]).await?;
     if survey.value("joined").is_none() {
         let kubeadm = survey.value("kubeadm").and_then(Release::parse).ok_or(JoinError::NoKubeadm)?;

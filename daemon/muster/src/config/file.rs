@@ -10,7 +10,7 @@ use std::{
 };
 
 use super::{
-    encoding,
+    added, encoding,
     problem::{Excerpt, Problem, Report},
     redact::redact,
 };
@@ -29,14 +29,18 @@ pub struct File {
 impl File {
     fn read(path: &Path) -> io::Result<Self> {
         let encoding::Decoded { text, first_invalid } = encoding::decode(&fs::read(path)?);
-        Ok(Self {
-            path: std::path::absolute(path)?,
+        Ok(Self::new(std::path::absolute(path)?, text, first_invalid))
+    }
+
+    pub fn new(path: PathBuf, text: String, first_invalid: Option<usize>) -> Self {
+        Self {
+            path,
             text,
             first_invalid,
             parsable: OnceCell::new(),
             redacted: OnceCell::new(),
             line_starts: OnceCell::new(),
-        })
+        }
     }
 
     pub fn place(&self, span: Range<usize>) -> Place<'_> {
@@ -94,7 +98,7 @@ pub fn conf_d(main: &Path, report: &Report) -> Vec<File> {
 /// may pass over nothing, or the daemon would forget machines.
 pub fn machines_d(state_dir: &Path, report: &Report) -> Vec<File> {
     let is_ours = fs::metadata(state_dir).is_ok_and(|found| found.uid() == nix::unistd::geteuid().as_raw());
-    read_folder(&state_dir.join("machines.d"), !is_ours, report)
+    read_folder(&added::folder(state_dir), !is_ours, report)
 }
 
 fn read_folder(folder: &Path, may_be_private: bool, report: &Report) -> Vec<File> {

@@ -56,6 +56,7 @@ pub fn read<'a>(
     }
     Ok(Machine {
         name: name?,
+        file: value.place.file.path.clone(),
         nics: nics?,
         profile: profile?,
         membership: membership?,

@@ -3,6 +3,7 @@
 //! Files are parsed, their declarations gathered by name, and each kind is read by the module of
 //! that name. A reader asks for all of its keys before it gives up, so one run shows every mistake.
 
+mod added;
 mod addresses;
 mod attachment;
 mod catalog;
@@ -15,6 +16,7 @@ mod dns;
 mod dns_records;
 mod encoding;
 mod file;
+mod foreign;
 mod image;
 mod installer;
 mod kernel_args;
@@ -41,7 +43,9 @@ mod value;
 
 use std::path::Path;
 
+pub use added::{Edit, NewMachine};
 pub use distribution::Distribution;
+pub use foreign::Foreign;
 pub use installer::Installer;
 pub use links::{Addressing, Bond, Networking};
 pub use live::LiveConfig;
@@ -60,6 +64,11 @@ use syntax::Document;
 
 /// Reads the file at `path`, the `conf.d` beside it, and the machines in the state folder.
 pub fn load(path: &Path) -> Result<Config, Problems> {
+    load_edited(path, None)
+}
+
+/// As it would be after `edit`.
+pub fn load_edited(path: &Path, edit: Option<Edit>) -> Result<Config, Problems> {
     let report = Report::default();
     let files = file::main_and_conf_d(path, &report);
     let documents: Vec<_> = files.iter().map(|file| Document::parse(file, &report)).collect();
@@ -67,7 +76,8 @@ pub fn load(path: &Path) -> Result<Config, Problems> {
     let state_dir = server::state_dir(&declared.server);
     let server = server::read(&declared.server, &state_dir);
 
-    let added_files = state_dir.map(|folder| file::machines_d(&folder, &report)).unwrap_or_default();
+    let mut added_files = state_dir.map(|folder| file::machines_d(&folder, &report)).unwrap_or_default();
+    edit.into_iter().for_each(|edit| edit.apply(&mut added_files));
     let added: Vec<_> = added_files.iter().map(|file| Document::parse(file, &report)).collect();
     declared.add_machines(&added, &report);
 
@@ -87,6 +97,7 @@ pub fn load(path: &Path) -> Result<Config, Problems> {
     let machines_by_mac =
         machines.values().flat_map(|machine| machine.nics.iter().map(|nic| (nic.mac, machine.clone()))).collect();
     report.conclude(server.and_then(|server| Ok((server, dns?))).map(|(server, dns)| Config {
+        file: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),
         server,
         dns,
         networks: networks.into_valid(),

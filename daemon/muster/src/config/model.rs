@@ -27,8 +27,10 @@ use url::Url;
 
 use super::{Installer, Networking, Server, System, Templates};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Config {
+    /// The main one.
+    pub file: PathBuf,
     pub server: Server,
     pub dns: Dns,
     pub networks: BTreeMap<NetworkName, Arc<Network>>,
@@ -40,7 +42,7 @@ pub struct Config {
 }
 
 /// Its names are all fully qualified and in lower case.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Dns {
     /// `None` without `server.domain`.
     pub zone: Option<Zone>,
@@ -51,7 +53,7 @@ pub struct Dns {
     pub records: BTreeMap<Name, Vec<RData>>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Zone {
     pub domain: Name,
     pub name_server: Name,
@@ -81,6 +83,8 @@ pub struct Network {
     pub lease_time: Duration,
     pub dhcp_options: Extras,
     pub probe: bool,
+    /// Whether undeclared machines are given our ramdisk.
+    pub discovery: bool,
     pub services: Services,
     /// Nobody asked for DNS by name, so muster does without if another program has the port.
     pub dns_is_optional: bool,
@@ -235,6 +239,7 @@ pub struct Profile {
     pub http_order_after: Option<Duration>,
     pub timeouts: Timeouts,
     pub loading: Loading,
+    pub foreign: super::Foreign,
     pub networking: Networking,
     pub system: System,
     pub templates: Templates,
@@ -274,6 +279,8 @@ pub struct Cluster {
 #[derive(Debug)]
 pub struct Machine {
     pub name: MachineName,
+    /// Where it is declared.
+    pub file: PathBuf,
     /// Never empty.
     pub nics: Vec<Nic>,
     pub profile: Option<Arc<Profile>>,

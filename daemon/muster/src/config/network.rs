@@ -19,7 +19,7 @@ const SHAPE: Shape = Shape {
     kind: "network",
     example: "[network.NAME]",
     keys: &[
-        &["interface", "subnet", "dhcp", "gateway", "services", "tftp_block_size"],
+        &["interface", "subnet", "dhcp", "gateway", "services", "tftp_block_size", "discovery"],
         &["range", "dns", "lease_time", "dhcp_options", "probe"],
     ],
 };
@@ -41,6 +41,7 @@ pub fn read<'a>(name: Checked<NetworkName>, value: Value<'a>, addresses: &mut Ad
     let lease_time = table.optional("lease_time", |time| time.duration(SHORTEST_LEASE));
     let dhcp_options = table.optional("dhcp_options", |options| dhcp_options::read(options, known_subnet));
     let probe = table.optional("probe", Value::boolean);
+    let discovery = table.optional("discovery", Value::boolean);
     let services = table.optional("services", services);
     let tftp_block_size = table.optional("tftp_block_size", |size| size.number(512..=65_464));
 
@@ -68,6 +69,7 @@ pub fn read<'a>(name: Checked<NetworkName>, value: Value<'a>, addresses: &mut Ad
         lease_time: lease_time?.unwrap_or(DEFAULT_LEASE),
         dhcp_options: dhcp_options?.unwrap_or_default(),
         probe: probe?.unwrap_or(true),
+        discovery: discovery?.unwrap_or(false),
         services: services?.unwrap_or(Services::ALL),
         dns_is_optional: services?.is_none(),
         tftp_block_size: tftp_block_size?,

@@ -8,9 +8,9 @@ use muster_core::{
 };
 
 use super::{
-    Image, Installer, Loading, Networking, Profile, System, Templates,
+    Foreign, Image, Installer, Loading, Networking, Profile, System, Templates,
     catalog::Catalog,
-    disk, installer, kernel_args, links, loading,
+    disk, foreign, installer, kernel_args, links, loading,
     problem::Checked,
     ssh_keys::KeyFiles,
     system,
@@ -32,7 +32,7 @@ const KEYS: &[&str] = &[
     "timeouts",
 ];
 /// The keys of a profile, which a machine may have too.
-pub const KEY_GROUPS: &[&[&str]] = &[KEYS, loading::KEYS, links::KEYS, system::KEYS, templates::KEYS];
+pub const KEY_GROUPS: &[&[&str]] = &[KEYS, foreign::KEYS, loading::KEYS, links::KEYS, system::KEYS, templates::KEYS];
 /// These only hold an install back, so a machine that is never installed loses nothing by them.
 const KEYS_WITHOUT_INSTALLER: [&str; 2] = ["disk", "protected"];
 
@@ -93,6 +93,8 @@ fn apply(base: Checked<Option<&Profile>>, owner: Value, table: &Table, resources
     let system = base.ok().flatten().map(|base| base.system.clone()).unwrap_or_default();
     let system = system::read(table, system, resources.key_files);
     let templates = templates::read(table, base.ok().flatten().map(|base| base.templates.clone()).unwrap_or_default());
+    let base_foreign = base.ok().flatten().map(|base| base.foreign.clone()).unwrap_or_default();
+    let foreign = foreign::read(table, method.clone().map(|(installer, _)| installer), base_foreign);
 
     let (installer, image) = method?;
     let base = base?.cloned().unwrap_or_else(|| defaults(installer, image.clone()));
@@ -109,6 +111,7 @@ fn apply(base: Checked<Option<&Profile>>, owner: Value, table: &Table, resources
         http_order_after: http_order_after?.unwrap_or(base.http_order_after),
         timeouts: timeouts?.unwrap_or(base.timeouts),
         loading: loading?,
+        foreign: foreign?,
         networking: networking?,
         system: system?,
         templates: templates?,
@@ -130,6 +133,7 @@ fn defaults(installer: Installer, image: Arc<Image>) -> Profile {
         http_order_after: Some(DEFAULT_HTTP_ORDER_AFTER),
         timeouts: Timeouts::default(),
         loading: Loading::default(),
+        foreign: Foreign::default(),
         networking: Networking::default(),
         system: System::default(),
         templates: Templates::default(),

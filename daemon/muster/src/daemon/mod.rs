@@ -6,12 +6,11 @@ mod prepare;
 use std::{convert::Infallible, sync::Arc};
 
 use anyhow::{Context, bail};
-use muster_core::lifecycle::{Input, State};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{api, app::App, config::Config, listeners, loaders, reconciler, tracker::ApplyError};
+use crate::{api, app::App, config::Config, listeners, loaders, reconciler, roster};
 
 pub async fn serve(config: Config) -> anyhow::Result<()> {
     let config = Arc::new(config);
@@ -22,7 +21,7 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
     let app = App::open(config.clone()).await?;
-    replan(&app).await.context("cannot update the waiting machines")?;
+    roster::settle(&app).await.context("cannot update the stored machines")?;
     let listeners = listeners::start(app.clone()).await?;
     // Last, so that whoever gets an answer here knows that machines get one too.
     let socket = claim::socket(&config.server.socket)?;
@@ -48,12 +47,4 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
 async fn build_loaders(app: &App) -> Infallible {
     loaders::build::fill_cache(&app.config().server, &app.loaders).await;
     std::future::pending().await
-}
-
-/// What a waiting machine was told, and what is said of it, may rest on an older configuration.
-async fn replan(app: &App) -> Result<(), ApplyError> {
-    let config = app.config();
-    let waiting =
-        config.machines.values().filter(|machine| app.tracker.record(&machine.name).state == State::AwaitingInstall);
-    futures_util::future::try_join_all(waiting.map(|machine| app.tracker.apply(machine, Input::Tick))).await.map(drop)
 }

@@ -148,5 +148,6 @@ fn scope(network: &Network, layout: &Layout) -> Option<Scope> {
         services: network.services,
         is_proxy: network.dhcp == DhcpMode::Proxy,
         probe: network.probe,
+        discovery: network.discovery,
     })
 }

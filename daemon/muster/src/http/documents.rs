@@ -8,14 +8,13 @@ use axum::{
     http::{Method, StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
-use headers::{Authorization, HeaderMapExt, authorization::Bearer};
 use muster_core::{
     lifecycle::{Channel, Input, Outcome, Record, Work},
     secret::Secret,
     trail,
 };
 
-use super::{Refusal, connection::Ends, declared_machine};
+use super::{Refusal, connection::Ends, declared_machine, sender::offered_token};
 use crate::{
     app::App,
     config::Machine,
@@ -38,16 +37,12 @@ impl FromRequestParts<App> for Caller {
         let route = Path::<HashMap<String, String>>::from_request_parts(request, app).await;
         let name = route.ok().and_then(|Path(mut route)| route.remove("machine")).ok_or(Refusal::NoSuchMachine)?;
         let machine = declared_machine(app, &name)?;
-        let mut query = url::form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
-        let token = query
-            .find_map(|(key, value)| (key == "token").then(|| value.into_owned()))
-            .or_else(|| Some(request.headers.typed_get::<Authorization<Bearer>>()?.token().to_owned()))
-            .ok_or(Refusal::NoToken)?;
+        let token = offered_token(request).ok_or(Refusal::NoToken)?;
         let record = app.tracker.record(&machine.name);
-        if !record.accepts_token(&token) {
+        if !record.accepts_token(token.expose()) {
             return Err(Refusal::WrongToken);
         }
-        Ok(Self { machine, record, token: Secret::new(token) })
+        Ok(Self { machine, record, token })
     }
 }
 

@@ -6,14 +6,14 @@ use axum::{Extension, Json, body::Body, extract::State, http::Uri};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use muster_core::{
     dhcp::ClientId,
-    lifecycle::{self, Report},
+    lifecycle::{self, Input, Report},
     text::printable,
     trail::Step,
 };
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::{Refusal, connection::Ends, documents::Caller};
+use super::{Refusal, connection::Ends, sender::Sender};
 use crate::{app::App, tracker::Posted};
 
 const EVENT_BYTES: usize = 256 << 10;
@@ -29,10 +29,10 @@ pub(super) async fn post(
     State(app): State<App>,
     Extension(ends): Extension<Ends>,
     uri: Uri,
-    caller: Result<Caller, Refusal>,
+    sender: Result<Sender, Refusal>,
     body: Body,
 ) -> Result<Json<Acknowledgement>, Refusal> {
-    let answer = async { accept(&app, ends, caller?, body).await }.await;
+    let answer = async { accept(&app, ends, sender?, body).await }.await;
     if let Err(refusal) = &answer
         && !matches!(refusal, Refusal::Lifecycle(_))
         && let Some(client) = app.client_at(ends.peer).or_else(|| awaited(&app, &uri))
@@ -49,7 +49,7 @@ fn awaited(app: &App, uri: &Uri) -> Option<ClientId> {
     is_booting.then(|| ClientId::Mac(machine.nics[0].mac))
 }
 
-async fn accept(app: &App, ends: Ends, caller: Caller, body: Body) -> Result<Json<Acknowledgement>, Refusal> {
+async fn accept(app: &App, ends: Ends, sender: Sender, body: Body) -> Result<Json<Acknowledgement>, Refusal> {
     let body = tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, EVENT_BYTES).collect())
         .await
         .map_err(|_| Refusal::TooSlow)?
@@ -58,11 +58,20 @@ async fn accept(app: &App, ends: Ends, caller: Caller, body: Body) -> Result<Jso
         })?
         .to_bytes();
     // A log tail need not be UTF-8, and often quotes the kernel command line.
-    let body = String::from_utf8_lossy(&body).replace(caller.token.expose(), "TOKEN");
+    let body = String::from_utf8_lossy(&body);
+    let body = sender.token().map_or_else(|| body.to_string(), |token| body.replace(token.expose(), "TOKEN"));
     let fields: Map<String, Value> =
         serde_json::from_str(&body).map_err(|error| Refusal::BadJson(printable(&error.to_string(), 200)))?;
-    let report = Report::read(&fields, ends.peer, *ends.server.ip())?;
+    let report = Box::new(Report::read(&fields, ends.peer, *ends.server.ip())?);
     let stage = report.stage.name().to_owned();
-    app.tracker.report(&caller.machine, report, Posted { token: caller.token, fields }).await?;
+    let posted = Posted { token: sender.token().cloned(), fields };
+    match sender {
+        Sender::Installer(machine, _) => app.tracker.report(&machine, Input::Report(report), posted).await?,
+        Sender::Trusted(machine) => app.tracker.report(&machine, Input::TrustedReport(report), posted).await?,
+        Sender::Rescue(machine, token) => {
+            app.tracker.report(&machine, Input::RescueReport { token, report }, posted).await?;
+        }
+        Sender::Discovered(card, token) => app.discovery.report(card, token.expose(), &report).await?,
+    }
     Ok(Json(Acknowledgement { ok: true, stage }))
 }

@@ -6,6 +6,7 @@ mod documents;
 mod events;
 mod files;
 mod refusal;
+mod sender;
 
 use std::sync::Arc;
 
@@ -23,6 +24,7 @@ fn routes(app: App) -> Router {
         .route("/{machine}/status", post(events::post))
         .route("/_/machines/{machine}/{document}", get(documents::document))
         .route("/_/machines/{machine}/order", get(documents::order))
+        .route("/_/machines/{machine}/rescue.sh", get(sender::rescue_runtime))
         .route("/_/images/{sha256}", get(boot::stored_file))
         .route("/_/ssh-key.pub", get(documents::public_key))
         .fallback(boot::netboot_file)

@@ -6,14 +6,14 @@ use crate::{
     app::App,
     config::Machine,
     error::chain,
-    ssh::{Session, SshError},
+    ssh::{Login, Session, SshError},
 };
 
 const WHO_ARE_YOU: &str = r#"echo "install-id=$(cat /etc/muster/install-id 2>/dev/null)"; echo "netbooted=$(grep -c 'muster\.status=' /proc/cmdline)""#;
 
 /// Tries the address from which the installer spoke, then the machine's others.
 pub async fn find_system(app: &App, machine: &Machine, system: &SshTarget) -> Outcome {
-    let first_error = match identify(app, system.clone()).await {
+    let first_error = match identify(app, machine, system.clone()).await {
         Ok(identity) => return Outcome::Found(identity),
         Err(error) => error,
     };
@@ -22,7 +22,7 @@ pub async fn find_system(app: &App, machine: &Machine, system: &SshTarget) -> Ou
     addresses.extend(fixed);
     for address in addresses {
         if address != system.address
-            && let Ok(identity) = identify(app, SshTarget { address, ..system.clone() }).await
+            && let Ok(identity) = identify(app, machine, SshTarget { address, ..system.clone() }).await
         {
             return Outcome::Found(identity);
         }
@@ -30,8 +30,8 @@ pub async fn find_system(app: &App, machine: &Machine, system: &SshTarget) -> Ou
     Outcome::Trouble(chain(&first_error))
 }
 
-async fn identify(app: &App, target: SshTarget) -> Result<Identity, SshError> {
-    let session = Session::open(&target, &app.ssh_key).await?;
+async fn identify(app: &App, machine: &Machine, target: SshTarget) -> Result<Identity, SshError> {
+    let session = Session::open_as(&target, Login::to_system(machine), &app.ssh_key).await?;
     let answer = session.run(WHO_ARE_YOU, &[]).await?;
     Ok(Identity {
         ssh: SshTarget { host_keys: session.host_key().cloned().into_iter().collect(), ..target },

@@ -1,7 +1,9 @@
-//! The two things that an install needs of SSH: giving the order, and finding the result.
+//! What an install needs of SSH: giving the order or the profile's command, and finding the result.
 
 mod deliver;
 mod identify;
+mod trigger;
 
 pub use deliver::deliver;
 pub use identify::find_system;
+pub use trigger::trigger;

@@ -12,7 +12,7 @@ use muster_core::{
 };
 
 use super::Link;
-use crate::config::{Config, DhcpMode, Network, Nic};
+use crate::config::{Config, DhcpMode, Machine, Network, Nic};
 
 /// One of our addresses on a configured network.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -89,16 +89,17 @@ impl Layout {
             };
             layout.mismatches.extend(placed.err());
         }
-        for machine in config.machines.values() {
-            for nic in &machine.nics {
-                layout.mismatches.extend(layout.check_reservation(config, &machine.name, nic));
-            }
-        }
+        let misplaced = config.machines.values().flat_map(|machine| layout.check_reservations(config, machine));
+        layout.mismatches.extend(misplaced.collect::<Vec<_>>());
         layout
     }
 
     pub fn network_of(&self, address: Ipv4Addr) -> Option<&NetworkName> {
         self.subnets.iter().find(|(_, subnet)| subnet.contains(&address)).map(|(name, _)| name)
+    }
+
+    pub fn check_reservations(&self, config: &Config, machine: &Machine) -> impl Iterator<Item = Mismatch> {
+        machine.nics.iter().filter_map(|nic| self.check_reservation(config, &machine.name, nic))
     }
 
     fn attach(&mut self, network: &Network, link: &Link, address: Ipv4Net) -> Result<(), Mismatch> {

@@ -57,6 +57,7 @@ fn sample_machine(profile: &Arc<Profile>) -> Machine {
     let mac: MacAddr = "02:00:00:00:00:01".parse().expect("it is a MAC");
     let nic = Nic { mac, ip: Some([192, 0, 2, 2].into()), network: None, default_route: true };
     Machine {
+        file: Default::default(),
         name: "sample".parse().expect("it is a name"),
         nics: vec![nic],
         profile: Some(profile.clone()),

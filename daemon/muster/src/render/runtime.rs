@@ -42,13 +42,7 @@ const DISK_IMAGE_INSTALLER: &str = include_str!("../../../../templates/disk-imag
 
 /// `muster_key` is muster's public key: the runtime lets nobody else in.
 pub fn script(profile: &Profile, urls: &Urls, muster_key: &str) -> Result<String, RenderError> {
-    let settings = SETTINGS.render(&json!({
-        "status_url": urls.status(),
-        "order_url": profile.http_order_after.map(|_| urls.order()).unwrap_or_default(),
-        "order_fallback_seconds": profile.http_order_after.unwrap_or_default().as_secs(),
-        "heartbeat_seconds": HEARTBEAT.as_secs(),
-        "authorized_keys": muster_key,
-    }))?;
+    let settings = settings(urls, profile.http_order_after, muster_key)?;
     let installer = match profile.installer {
         Installer::Kickstart => kickstart::HOOKS,
         Installer::Ignition => "",
@@ -58,6 +52,22 @@ pub fn script(profile: &Profile, urls: &Urls, muster_key: &str) -> Result<String
         Installer::Custom => "",
     };
     Ok(format!("{settings}\n{}\n{installer}\nmain \"$@\"\n", SHARED.join("\n")))
+}
+
+/// The handshake alone: it has no installer, and asks for no order.
+pub fn rescue_script(urls: &Urls, muster_key: &str) -> Result<String, RenderError> {
+    let [handshake, facts, ..] = SHARED;
+    Ok(format!("{}\n{handshake}\n{facts}\nmain\n", settings(urls, None, muster_key)?))
+}
+
+fn settings(urls: &Urls, http_order_after: Option<Duration>, muster_key: &str) -> Result<String, RenderError> {
+    SETTINGS.render(&json!({
+        "status_url": urls.status(),
+        "order_url": http_order_after.map(|_| urls.order()).unwrap_or_default(),
+        "order_fallback_seconds": http_order_after.unwrap_or_default().as_secs(),
+        "heartbeat_seconds": HEARTBEAT.as_secs(),
+        "authorized_keys": muster_key,
+    }))
 }
 
 pub enum Action<'a> {

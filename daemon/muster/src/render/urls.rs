@@ -31,7 +31,24 @@ impl Urls {
     }
 
     pub fn script(&self, arch: Arch) -> String {
-        format!("{}/_/boot/{}{}.ipxe", self.origin, folder(arch), self.machine)
+        self.script_of(&self.machine, arch)
+    }
+
+    pub fn script_of(&self, whose: &MachineName, arch: Arch) -> String {
+        format!("{}/_/boot/{}{whose}.ipxe", self.origin, folder(arch))
+    }
+
+    pub fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    /// The same by HTTP and by TFTP.
+    pub fn ramdisk_path(arch: Arch, file: BootFile) -> String {
+        format!("/_/ramdisk/{}{file}", folder(arch))
+    }
+
+    pub fn rescue_runtime(&self) -> String {
+        format!("{}/_/machines/{}/rescue.sh?token={}", self.origin, self.machine, self.token.expose())
     }
 
     pub fn shim(&self, arch: Arch) -> String {

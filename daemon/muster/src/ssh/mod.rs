@@ -1,7 +1,9 @@
-//! Logging in to machines, as root and with muster's own key.
+//! Logging in to machines.
 
 mod key;
+mod login;
 mod session;
 
 pub use key::{KeyError, SshKey};
+pub use login::Login;
 pub use session::{Finished, Session, SshError};

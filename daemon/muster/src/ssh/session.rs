@@ -2,6 +2,7 @@
 
 use std::{
     net::SocketAddrV4,
+    path::PathBuf,
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -9,11 +10,11 @@ use std::{
 use muster_core::lifecycle::{HostKey, SshTarget};
 use russh::{
     ChannelMsg, Preferred, client,
-    keys::{Algorithm, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate},
+    keys::{Algorithm, PrivateKey, PrivateKeyWithHashAlg, PublicKey, PublicKeyOrCertificate},
 };
 use tokio::{net::TcpStream, time::timeout};
 
-use super::SshKey;
+use super::{Login, SshKey};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const LOGIN_TIMEOUT: Duration = Duration::from_mins(1);
@@ -29,8 +30,10 @@ pub enum SshError {
     Silent(SocketAddrV4),
     #[error("SSH to {0}: it shows a host key other than the machine's")]
     WrongHostKey(SocketAddrV4),
-    #[error("SSH to {0}: root may not log in with muster's key")]
-    Denied(SocketAddrV4),
+    #[error("SSH to {peer}: {user} may not log in with muster's key{}", if *with_identity { " or the profile's" } else { "" })]
+    Denied { peer: SocketAddrV4, user: String, with_identity: bool },
+    #[error("`ssh_identity_file` must be a private key without a passphrase, and {} cannot be used", .0.display())]
+    Identity(PathBuf, #[source] russh::keys::Error),
     #[error("SSH to {0}: the connection ended before the command did")]
     Dropped(SocketAddrV4),
     #[error("SSH to {0}")]
@@ -87,12 +90,20 @@ impl HostCheck {
 
 impl Session {
     pub async fn open(target: &SshTarget, key: &SshKey) -> Result<Self, SshError> {
+        Self::open_as(target, Login::OURS, key).await
+    }
+
+    pub async fn open_as(target: &SshTarget, login: Login<'_>, key: &SshKey) -> Result<Self, SshError> {
+        let load =
+            |path| russh::keys::load_secret_key(path, None).map_err(|why| SshError::Identity(PathBuf::from(path), why));
+        let identity = login.identity_file.map(load).transpose()?;
+        let keys = identity.map(Arc::new).into_iter().chain([key.private.clone()]).collect();
         let peer = SocketAddrV4::new(target.address, target.port);
         let stream = timeout(CONNECT_TIMEOUT, TcpStream::connect(peer))
             .await
             .map_err(|_| SshError::Silent(peer))?
             .map_err(|error| SshError::Connect(peer, error.kind()))?;
-        timeout(LOGIN_TIMEOUT, Self::log_in(stream, peer, &target.host_keys, key))
+        timeout(LOGIN_TIMEOUT, Self::log_in(stream, peer, &target.host_keys, login, keys))
             .await
             .map_err(|_| SshError::Silent(peer))?
     }
@@ -101,7 +112,8 @@ impl Session {
         stream: TcpStream,
         peer: SocketAddrV4,
         host_keys: &[HostKey],
-        key: &SshKey,
+        login: Login<'_>,
+        keys: Vec<Arc<PrivateKey>>,
     ) -> Result<Self, SshError> {
         let explain = |error| match error {
             russh::Error::UnknownKey => SshError::WrongHostKey(peer),
@@ -119,11 +131,17 @@ impl Session {
             ..client::Config::default()
         };
         let mut handle = client::connect_stream(Arc::new(config), stream, check).await.map_err(explain)?;
-        let credential = PrivateKeyWithHashAlg::new(key.private.clone(), None);
-        if !handle.authenticate_publickey("root", credential).await.map_err(explain)?.success() {
-            return Err(SshError::Denied(peer));
+        for key in keys {
+            let hash = match key.algorithm().is_rsa() {
+                true => handle.best_supported_rsa_hash().await.map_err(explain)?.flatten(),
+                false => None,
+            };
+            let credential = PrivateKeyWithHashAlg::new(key, hash);
+            if handle.authenticate_publickey(login.user, credential).await.map_err(explain)?.success() {
+                return Ok(Self { handle, peer, host_key: shown.get().cloned() });
+            }
         }
-        Ok(Self { handle, peer, host_key: shown.get().cloned() })
+        Err(SshError::Denied { peer, user: login.user.to_owned(), with_identity: login.identity_file.is_some() })
     }
 
     pub fn host_key(&self) -> Option<&HostKey> {
@@ -133,6 +151,15 @@ impl Session {
     /// Commands are fixed text. Whatever varies goes in `input`, where it is neither parsed by the
     /// login shell nor seen in a process list.
     pub async fn run(&self, command: &'static str, input: &[u8]) -> Result<Finished, SshError> {
+        self.execute(command, input).await
+    }
+
+    /// A command that the operator wrote, for the login shell to read as it stands.
+    pub async fn run_configured(&self, command: &str) -> Result<Finished, SshError> {
+        self.execute(command, &[]).await
+    }
+
+    async fn execute(&self, command: &str, input: &[u8]) -> Result<Finished, SshError> {
         let protocol_error = |error| SshError::Protocol(self.peer, error);
         let mut channel = self.handle.channel_open_session().await.map_err(protocol_error)?;
         channel.exec(true, command).await.map_err(protocol_error)?;

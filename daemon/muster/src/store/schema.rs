@@ -7,7 +7,11 @@ use rusqlite::Connection;
 use super::OpenError;
 
 /// Migration N leads to format N. One that was released is never edited: add another.
-const MIGRATIONS: [&str; 2] = [include_str!("migrations/1-machines.sql"), include_str!("migrations/2-leases.sql")];
+const MIGRATIONS: [&str; 3] = [
+    include_str!("migrations/1-machines.sql"),
+    include_str!("migrations/2-leases.sql"),
+    include_str!("migrations/3-discovered.sql"),
+];
 
 pub(super) fn open(path: &Path) -> Result<Connection, OpenError> {
     let sqlite_error = |source| OpenError::Sqlite { path: path.to_owned(), source };

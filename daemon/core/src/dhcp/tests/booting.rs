@@ -47,6 +47,21 @@ fn only_netbooting_machines_with_a_profile_get_a_boot_file() {
 }
 
 #[test]
+fn discovery_boots_undeclared_cards_and_a_rescue_boots_machines_without_a_profile() {
+    let ipxe = || firmware(0).option(175, &HTTP_AND_BZIMAGE);
+    let mut bench = Bench::new();
+    bench.edit(|plan| plan.scopes[0].discovery = true);
+    assert_eq!(bench.ask(firmware(0)).file(), "undionly.kpxe");
+    assert_eq!(bench.ask(firmware(7)).file(), "snponly.efi");
+    assert_eq!(bench.ask(ipxe()).file(), SCRIPT.replace("node", &mac(1).to_string().replace(':', "-")));
+
+    bench.edit(|plan| drop(plan.hosts.insert(mac(1), Host { wishes: None, ..host(None) })));
+    assert_eq!(why_no_boot(&mut bench, ipxe()), NoBoot::NoProfile);
+    bench.netboot = Netboot::Rescue;
+    assert_eq!(bench.ask(ipxe()).file(), SCRIPT);
+}
+
+#[test]
 fn firmware_is_not_sent_to_what_is_not_served() {
     let mut bench = declared();
     bench.edit(|plan| plan.scopes[0].services.tftp = false);

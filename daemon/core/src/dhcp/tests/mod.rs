@@ -58,6 +58,7 @@ fn plan() -> Plan {
         services: Services::ALL,
         is_proxy: false,
         probe: true,
+        discovery: false,
     };
     let rack = Scope {
         name: "rack".parse().unwrap(),

@@ -1,7 +1,9 @@
 mod accidents;
 mod disks;
+mod foreign;
 mod holding;
 mod random;
+mod rescue;
 mod second_thoughts;
 
 use std::time::Duration;
@@ -42,6 +44,7 @@ impl Bench {
             disk: None,
             wipe_disks: Vec::new(),
             protected: false,
+            has_trigger: false,
             in_cluster: false,
             timeouts: Timeouts::default(),
         };

@@ -1,0 +1,102 @@
+//! The machines that were seen and are not declared, in memory and in the store.
+
+use std::{
+    net::Ipv4Addr,
+    sync::{Arc, LazyLock},
+};
+
+use jiff::Timestamp;
+use muster_core::{
+    discovery::{Discovered, Discoveries},
+    lifecycle::{Report, Stage},
+    mac::MacAddr,
+};
+use rusqlite::Connection;
+use tokio::sync::{Mutex, OwnedMutexGuard};
+
+use crate::{
+    net::Throttle,
+    random,
+    store::{Store, StoreError, discovered},
+    tracker::ApplyError,
+};
+
+static LINES: LazyLock<Throttle> = LazyLock::new(|| Throttle::new(200, 2));
+
+pub struct Discovery {
+    store: Store,
+    machines: Arc<Mutex<Discoveries>>,
+}
+
+impl Discovery {
+    pub async fn load(store: Store) -> Result<Self, StoreError> {
+        let machines = Discoveries::new(store.run(discovered::load_all).await?);
+        Ok(Self { store, machines: Arc::new(Mutex::new(machines)) })
+    }
+
+    pub async fn list(&self) -> Vec<Discovered> {
+        self.machines.lock().await.reported().cloned().collect()
+    }
+
+    /// `who` is the MAC of any of its cards, which is also what its name reads as.
+    pub async fn find(&self, who: &str) -> Option<Discovered> {
+        self.machines.lock().await.find(who.parse().ok()?).cloned()
+    }
+
+    pub async fn accepts_token(&self, card: MacAddr, token: &str) -> bool {
+        self.machines.lock().await.with_token(card, token).is_some()
+    }
+
+    /// The machine that netboots from `card`, known or new.
+    pub async fn admit(&self, card: MacAddr, address: Ipv4Addr) -> Result<Discovered, StoreError> {
+        let mut machines = self.machines.clone().lock_owned().await;
+        if let Some(known) = machines.booting(card) {
+            return Ok(known.clone());
+        }
+        let new =
+            Discovered { card, token: random::token(), since: Timestamp::now(), address, boot: None, facts: None };
+        let dropped = machines.admit(new.clone());
+        self.commit(machines, move |db| {
+            dropped.map_or(Ok(()), |card| discovered::remove(db, card))?;
+            discovered::save(db, &new).map(|()| new)
+        })
+        .await
+    }
+
+    /// Events are not kept, and a mere sign of life is not stored.
+    pub async fn report(&self, card: MacAddr, token: &str, report: &Report) -> Result<(), ApplyError> {
+        let mut machines = self.machines.clone().lock_owned().await;
+        let machine = machines.with_token(card, token).ok_or(ApplyError::StaleToken)?;
+        if machine.hear(report, Timestamp::now())? {
+            let machine = machine.clone();
+            self.commit(machines, move |db| discovered::save(db, &machine)).await?;
+        }
+        if report.stage == Stage::SshReady && LINES.admits(card) {
+            tracing::info!("{card}: discovered at {}; `muster machine add NAME --mac {card}` adopts it", report.peer);
+        }
+        Ok(())
+    }
+
+    /// Its ramdisk, if that is up, is refused from now on and so restarts the machine.
+    pub async fn forget(&self, card: MacAddr) -> Result<(), StoreError> {
+        let mut machines = self.machines.clone().lock_owned().await;
+        machines.forget(card);
+        self.commit(machines, move |db| discovered::remove(db, card)).await
+    }
+
+    /// The lock is held until the job is queued, so the store sees changes in their order. That
+    /// happens in a task of its own, since a caller that hangs up must not lose a removal.
+    async fn commit<T: Send + 'static>(
+        &self,
+        machines: OwnedMutexGuard<Discoveries>,
+        job: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let store = self.store.clone();
+        let task = tokio::spawn(async move {
+            let committed = store.submit(job).await;
+            drop(machines);
+            committed.await
+        });
+        task.await.unwrap_or(Err(StoreError::Dropped))
+    }
+}

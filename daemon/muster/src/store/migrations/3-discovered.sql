@@ -1,0 +1,4 @@
+CREATE TABLE discovered (
+    card    TEXT PRIMARY KEY,  -- the MAC that it first netbooted from
+    machine TEXT NOT NULL      -- JSON
+) STRICT;

@@ -17,10 +17,10 @@ use tokio::sync::watch;
 
 use crate::{
     address_book::AddressBook,
-    config::{Config, DhcpMode, ImageFiles, LiveConfig, Machine, Network, Source},
+    config::{Config, DhcpMode, LiveConfig, Machine, Network},
     dhcp::{self, Dhcp, Surroundings},
     discovery::Discovery,
-    images::{self, ImageError, ImageStore, StoredFile, ramdisk},
+    images::{ImageError, ImageStore, StoredFile},
     loaders::Loaders,
     net::{Layout, neighbours},
     render::BootFile,
@@ -169,27 +169,6 @@ impl App {
         arch: Arch,
         file: BootFile,
     ) -> Option<Result<StoredFile, ImageError>> {
-        let from = match (&machine.profile.as_ref()?.image.files, file) {
-            (ImageFiles::Kernel { kernel, .. }, BootFile::Kernel) => kernel,
-            (ImageFiles::Kernel { initrds, .. }, BootFile::Initrd(index)) => initrds.get(index)?,
-            (ImageFiles::Disk { .. }, BootFile::Kernel) => return Some(self.ramdisk_file(arch, ramdisk::KERNEL).await),
-            (ImageFiles::Disk { .. }, BootFile::Initrd(0)) => {
-                return Some(self.ramdisk_file(arch, ramdisk::INITRD).await);
-            }
-            (ImageFiles::Disk { .. }, BootFile::Initrd(_)) => return None,
-            (ImageFiles::Kernel { rootfs, .. }, BootFile::Rootfs) => rootfs.as_ref()?,
-            _ => return None,
-        };
-        Some(self.images.fetch(from, None).await)
-    }
-
-    pub async fn ramdisk_file(&self, arch: Arch, name: &str) -> Result<StoredFile, ImageError> {
-        let dir = images::ramdisk_dir(&self.config().server.state_dir, arch);
-        match self.images.fetch(&Source::Path(dir.join(name)), None).await {
-            Err(ImageError::Read { source, .. }) if source.kind() == std::io::ErrorKind::NotFound => {
-                Err(ImageError::NoRamdisk { dir, arch })
-            }
-            result => result,
-        }
+        self.images.boot_file(&machine.name, &machine.profile.as_ref()?.image, arch, file).await
     }
 }

@@ -19,6 +19,7 @@ mod process;
 mod site;
 mod vm;
 mod wait;
+mod web;
 
 pub use artefacts::{Guest, Peer, Toolbox};
 pub use command::CommandExt;
@@ -35,3 +36,4 @@ pub use process::{Process, tethered};
 pub use site::{NODE, NODE_IP, NODE_MAC, Site};
 pub use vm::{Firmware, Hardware, Vm, has_kvm};
 pub use wait::{wait_for, wait_until};
+pub use web::{Manners, WebServer};

@@ -11,7 +11,7 @@ use muster_core::{
 use serde::{Deserialize, Serialize};
 
 use super::{ApiError, MachineView, machines::declared_machine};
-use crate::{app::App, error::chain, images::ramdisk, tracker::ApplyError};
+use crate::{app::App, error::chain, render::BootFile, tracker::ApplyError};
 
 /// What came of a command.
 #[derive(Serialize, Deserialize)]
@@ -47,7 +47,8 @@ pub(super) async fn rescue(State(app): State<App>, name: Path<String>) -> Result
     let mut done = command(State(app.clone()), name, Input::Rescue).await?;
     let arch = done.machine.facts.as_ref().and_then(|facts| Arch::from_name(&facts.arch));
     let arch = arch.or(Arch::from_name(std::env::consts::ARCH)).unwrap_or_default();
-    done.notes.extend(app.ramdisk_file(arch, ramdisk::KERNEL).await.err().map(|error| chain(&error)));
+    let kernel = app.images.ramdisk_file(arch, BootFile::Kernel).await;
+    done.notes.extend(kernel.and_then(Result::err).map(|error| chain(&error)));
     Ok(done)
 }
 

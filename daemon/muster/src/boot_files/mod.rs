@@ -25,9 +25,9 @@ use tracing::{debug, error};
 
 use crate::{
     app::App,
-    config::{Installer, Machine, Source},
+    config::{Installer, Machine},
     error::chain,
-    images::StoredFile,
+    images::{ImageError, StoredFile},
     loaders::LoaderFile,
     render::BootFile,
 };
@@ -170,23 +170,24 @@ impl Visit {
             Some(name) => Some(self.app.machine(name.as_str()).ok_or(Denial::NotFound)?),
             None => self.machine(),
         };
-        let own = machine.as_ref().and_then(|machine| self.own_loader(machine, loader));
+        let own = match &machine {
+            Some(machine) => self.own_loader(machine, loader).await,
+            None => None,
+        };
         let download = self.download(file);
         Ok(match own {
-            Some(source) => {
-                Content::Stored(self.app.images.fetch(source, None).await.map_err(Denial::unavailable)?, download)
-            }
+            Some(stored) => Content::Stored(stored.map_err(Denial::unavailable)?, download),
             None => Content::Loader(self.app.loaders.get(loader).ok_or(Denial::NotFound)?, download),
         })
     }
 
-    fn own_loader<'m>(&self, machine: &'m Machine, loader: Loader) -> Option<&'m Source> {
-        let (Loader::Efi(_, program), Some(profile)) = (loader, &machine.profile) else { return None };
+    async fn own_loader(&self, machine: &Machine, loader: Loader) -> Option<Result<StoredFile, ImageError>> {
+        let (Loader::Efi(arch, program), Some(profile)) = (loader, &machine.profile) else { return None };
         // Our ramdisk has this host's kernel, which another distribution's shim would not start.
         let prefers_ours = profile.installer != Installer::DiskImage
             && self.app.tracker.record(&machine.name).rescue_request.is_some()
             && self.app.loaders.get(loader).is_some();
-        profile.own_loader(program).filter(|_| !prefers_ours)
+        if prefers_ours { None } else { self.app.images.loader(profile, arch, program).await }
     }
 
     async fn tell_lifecycle(&self, machine: &Machine, file: BootFile, problem: Option<&String>) -> Result<(), Denial> {

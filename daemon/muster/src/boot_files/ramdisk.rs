@@ -17,7 +17,7 @@ use super::{Content, Denial, Visit};
 use crate::{
     config::{Loading, Profile},
     error::chain,
-    images::{StoredFile, ramdisk},
+    images::StoredFile,
     net::Throttle,
     render::{BootFile, Dialect, RescueBoot, Urls},
 };
@@ -26,12 +26,7 @@ static WARNINGS: LazyLock<Throttle> = LazyLock::new(|| Throttle::new(2, 1));
 
 impl Visit {
     pub(super) async fn ramdisk_file(&self, arch: Arch, file: BootFile) -> Result<StoredFile, Denial> {
-        let name = match file {
-            BootFile::Kernel => ramdisk::KERNEL,
-            BootFile::Initrd(0) => ramdisk::INITRD,
-            _ => return Err(Denial::NotFound),
-        };
-        self.app.ramdisk_file(arch, name).await.map_err(|error| {
+        self.app.images.ramdisk_file(arch, file).await.ok_or(Denial::NotFound)?.map_err(|error| {
             if WARNINGS.admits(arch.to_string()) {
                 warn!("{}: cannot be given the ramdisk: {}", self.who(), chain(&error));
             }

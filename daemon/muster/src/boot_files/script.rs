@@ -11,6 +11,7 @@ use muster_core::{
 use super::{Content, Denial, Visit};
 use crate::{
     config::{DhcpMode, Loading, Machine, Nic, Profile},
+    images::HeldLoaders,
     render::{Dialect, RuntimeBoot},
     tracker::declared,
 };
@@ -97,7 +98,9 @@ impl Visit {
     pub(super) fn needs_shim(&self, profile: Option<&Profile>, arch: Arch) -> bool {
         let has = |program| self.app.loaders.get(Loader::Efi(arch, program)).is_some();
         let is_asked = profile.is_some_and(|profile| profile.loading.loader == LoaderChoice::Only(Efi::IpxeShim));
-        let has_its_own = profile.is_some_and(|profile| profile.own_loader(Efi::Shim).is_some());
-        (has(Efi::SignedIpxe) || is_asked) && (has(Efi::Shim) || has_its_own)
+        let has_its_own = |profile: &Profile| {
+            HeldLoaders::of(&self.app.config().server.state_dir, [&profile.image]).provides(profile, Efi::Shim)
+        };
+        (has(Efi::SignedIpxe) || is_asked) && (has(Efi::Shim) || profile.is_some_and(has_its_own))
     }
 }

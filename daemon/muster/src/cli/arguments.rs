@@ -3,7 +3,10 @@
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use muster_core::name::{BadName, MachineName};
+use muster_core::{
+    firmware::Arch,
+    name::{BadName, ImageName, MachineName},
+};
 
 use super::{dhcp_config, explain, init, ipxe::IpxeCommand, roster::Addition, wait::Goal};
 
@@ -146,6 +149,22 @@ pub(super) enum OneBoot {
 
 #[derive(Subcommand)]
 pub(super) enum ImageCommand {
+    /// List images, with what each installs and whether it has been fetched
+    List(Format),
+    /// Fetch and check images now, and renew streams and remote trees
+    Pull {
+        /// [default: all]
+        #[arg(value_name = "NAME")]
+        names: Vec<ImageName>,
+        /// x86_64 or aarch64 [default: the image's only one, else this host's]
+        #[arg(long, value_parser = |name: &str| Arch::from_name(name).ok_or("give x86_64 or aarch64"))]
+        arch: Option<Arch>,
+    },
+    /// Delete muster's copies of images, never their sources
+    Remove {
+        #[arg(value_name = "NAME", required = true)]
+        names: Vec<ImageName>,
+    },
     /// Build the ramdisk that installs disk images, from this host's kernel
     Ramdisk {
         /// A folder name in /lib/modules [default: the running kernel, else the newest]

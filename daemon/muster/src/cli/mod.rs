@@ -5,6 +5,7 @@ mod client;
 mod dhcp_config;
 mod events;
 mod explain;
+mod image;
 mod init;
 mod ipxe;
 mod local;
@@ -57,6 +58,9 @@ async fn run(config_path: &Path, command: Command) -> anyhow::Result<ExitCode> {
         Command::Check => local::check(config_path)?,
         Command::Render { name, document } => local::render(config_path, &name, document)?,
         Command::DhcpConfig(wanted) => dhcp_config::print(config_path, wanted).await?,
+        Command::Image(ImageCommand::List(format)) => image::list(config_path, format)?,
+        Command::Image(ImageCommand::Pull { names, arch }) => image::pull(config_path, &names, arch).await?,
+        Command::Image(ImageCommand::Remove { names }) => image::remove(config_path, &names)?,
         Command::Image(ImageCommand::Ramdisk { kernel_version, output }) => {
             local::build_ramdisk(config_path, kernel_version, output)?;
         }

@@ -2,16 +2,17 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(into = "&str")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Distribution {
     Rhel,
     Rocky,
     Alma,
     CentosStream,
     /// Any other rebuild of RHEL, such as Oracle Linux.
+    #[serde(rename = "el")]
     OtherEl,
     Fedora,
     Debian,
@@ -60,12 +61,6 @@ impl Distribution {
 
     pub fn is_coreos(self) -> bool {
         matches!(self, Self::Fcos | Self::Rhcos | Self::Scos)
-    }
-}
-
-impl From<Distribution> for &str {
-    fn from(distribution: Distribution) -> Self {
-        distribution.word()
     }
 }
 

@@ -41,7 +41,12 @@ fn signed_beside(files: &ImageFiles) -> Option<SignedLoaders> {
         ["../../EFI/BOOT/BOOTX64.EFI", "../../EFI/BOOT/grubx64.efi"],
         ["../../EFI/BOOT/BOOTAA64.EFI", "../../EFI/BOOT/grubaa64.efi"],
     ];
-    let ImageFiles::Kernel { kernel: Source::Path(kernel), .. } = files else { return None };
+    let kernel = match files {
+        ImageFiles::Kernel { kernel, .. } => kernel,
+        ImageFiles::Iso { own, .. } | ImageFiles::Tree { own, .. } => own.kernel.as_ref()?,
+        ImageFiles::Disk { .. } | ImageFiles::Stream { .. } => return None,
+    };
+    let Source::Path(kernel) = kernel else { return None };
     let folder = kernel.parent()?;
     let mut pairs = PAIRS.into_iter().map(|pair| pair.map(|name| folder.join(name)));
     let [shim, grub] = pairs.find(|pair| pair.iter().all(|path| path.is_file()))?.map(Source::Path);

@@ -167,6 +167,17 @@ impl ImageFiles {
             Self::Stream { .. } => "stream",
         }
     }
+
+    /// The value of that key.
+    pub fn source(&self) -> &Source {
+        match self {
+            Self::Kernel { kernel, .. } => kernel,
+            Self::Disk { source, .. }
+            | Self::Iso { source, .. }
+            | Self::Tree { source, .. }
+            | Self::Stream { source } => source,
+        }
+    }
 }
 
 /// What boots in place of the kernel or initrd of an ISO or tree.

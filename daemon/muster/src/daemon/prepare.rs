@@ -1,11 +1,18 @@
 //! Fetches what machines may soon ask for, so that none waits and a mistake shows at the start.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
+use futures_util::future::join_all;
 use muster_core::firmware::Arch;
 use tracing::warn;
 
-use crate::{app::App, config::ImageFiles, error::chain, images::ImageError, render::BootFile};
+use crate::{
+    app::App,
+    config::{Image, ImageFiles},
+    error::chain,
+    images::ImageError,
+    render::BootFile,
+};
 
 pub(super) async fn run(app: App) {
     let config = app.config();
@@ -18,24 +25,23 @@ pub(super) async fn run(app: App) {
             );
         }
     }
-    let arch = Arch::from_name(std::env::consts::ARCH).unwrap_or_default();
     let unwritten = config.machines.values().filter(|machine| app.tracker.record(&machine.name).install.is_none());
-    let users: BTreeMap<_, _> =
-        unwritten.filter_map(|machine| Some((&machine.profile.as_ref()?.image.name, machine))).collect();
-    for (name, machine) in users {
-        let report = |error: ImageError| warn!("image {name} cannot be installed yet: {}", chain(&error));
-        for file in [BootFile::Kernel].into_iter().chain((0..).map(BootFile::Initrd)) {
-            match app.boot_file(machine, arch, file).await {
-                Some(Ok(_)) => continue,
-                Some(Err(error)) => report(error),
-                None => {}
+    let wanted: BTreeMap<_, _> =
+        unwritten.filter_map(|machine| machine.profile.as_ref()).map(|it| (&it.image.name, &it.image)).collect();
+    // Side by side, so that a DVD holds up no small image.
+    join_all(wanted.into_values().map(|image| prepare(&app, image))).await;
+}
+
+async fn prepare(app: &App, image: &Arc<Image>) {
+    let report = |error: ImageError| warn!("image {} cannot be installed yet: {}", image.name, chain(&error));
+    if matches!(image.files, ImageFiles::Disk { .. }) {
+        let arch = Arch::from_name(std::env::consts::ARCH).unwrap_or_default();
+        for file in [BootFile::Kernel, BootFile::Initrd(0)] {
+            if let Some(Err(error)) = app.images.ramdisk_file(arch, file).await {
+                report(error);
+                break;
             }
-            break;
-        }
-        if let Some(ImageFiles::Disk { source, sha256 }) = config.images.get(name).map(|image| &image.files)
-            && let Err(error) = app.images.fetch_disk_image(source, *sha256).await
-        {
-            report(error);
         }
     }
+    app.images.prepare(image).await.unwrap_or_else(report);
 }

@@ -10,6 +10,7 @@ use muster_core::{
 use super::wire::Envelope;
 use crate::{
     config::{Config, DhcpMode, Network, Profile},
+    images::HeldLoaders,
     loaders::Loaders,
     net::{Endpoint, Layout},
 };
@@ -101,6 +102,7 @@ pub fn interfaces(config: &Config, layout: &Layout) -> Vec<Interface> {
 }
 
 pub fn plan(config: &Config, layout: &Layout, loaders: &Loaders) -> Plan {
+    let held = &HeldLoaders::of(&config.server.state_dir, config.images.values());
     let hosts = config.machines.values().flat_map(|machine| {
         machine.nics.iter().map(|nic| {
             let host = Host {
@@ -109,7 +111,7 @@ pub fn plan(config: &Config, layout: &Layout, loaders: &Loaders) -> Plan {
                 network: nic.network.clone(),
                 default_route: nic.default_route,
                 extras: machine.dhcp_options.clone(),
-                wishes: machine.profile.as_deref().map(wishes),
+                wishes: machine.profile.as_deref().map(|profile| wishes(profile, held)),
             };
             (nic.mac, host)
         })
@@ -125,10 +127,10 @@ pub fn plan(config: &Config, layout: &Layout, loaders: &Loaders) -> Plan {
     }
 }
 
-fn wishes(profile: &Profile) -> Wishes {
+fn wishes(profile: &Profile, held: &HeldLoaders) -> Wishes {
     Wishes {
         loader: profile.loading.loader,
-        own_loaders: [Efi::Shim, Efi::Grub].into_iter().filter(|it| profile.own_loader(*it).is_some()).collect(),
+        own_loaders: [Efi::Shim, Efi::Grub].into_iter().filter(|it| held.provides(profile, *it)).collect(),
         disk_boot: profile.loading.disk_boot,
         offer_delay: profile.loading.offer_delay,
     }

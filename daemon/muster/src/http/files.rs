@@ -18,7 +18,11 @@ use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use tokio_util::io::ReaderStream;
 
 use super::Refusal;
-use crate::{boot_files::Download, images::StoredFile, loaders::LoaderFile};
+use crate::{
+    boot_files::Download,
+    images::{Slice, StoredFile},
+    loaders::LoaderFile,
+};
 
 const CHUNK_BYTES: usize = 128 << 10;
 
@@ -34,6 +38,24 @@ pub(super) async fn send_stored(
     let (length, download) = (range.end - range.start, download.filter(|_| range.end == stored.bytes));
     *response.body_mut() = body(ReaderStream::with_capacity(file.take(length), CHUNK_BYTES), length, download);
     Ok(response)
+}
+
+/// The connection is cut if the file is written to meanwhile.
+pub(super) fn send_slice(request: &HeaderMap, slice: Slice) -> Response {
+    let (mut response, range) = negotiate(request, slice.tag(), slice.bytes(), content_type(None));
+    let Some(range) = range else { return response };
+    let chunks = stream::try_unfold((slice, range), |(slice, range)| async move {
+        if range.is_empty() {
+            return io::Result::Ok(None);
+        }
+        let (offset, limit) = (range.start, (range.end - range.start).min(CHUNK_BYTES as u64) as usize);
+        let (chunk, slice) = tokio::task::spawn_blocking(move || (slice.read(offset, limit), slice)).await?;
+        let chunk = chunk.inspect_err(|error| tracing::warn!("stopped sending a file of an ISO or tree: {error}"))?;
+        let rest = offset + chunk.len() as u64..range.end;
+        Ok(Some((Bytes::from(chunk), (slice, rest))))
+    });
+    *response.body_mut() = Body::from_stream(chunks);
+    response
 }
 
 pub(super) fn send_loader(request: &HeaderMap, loader: &LoaderFile, download: Download) -> Response {
@@ -64,11 +86,11 @@ fn body(
 /// The answer without its body, and the bytes that belong in it.
 fn negotiate(
     request: &HeaderMap,
-    sha256: Sha256,
+    tag: Sha256,
     length: u64,
     content_type: &'static str,
 ) -> (Response, Option<Range<u64>>) {
-    let Ok(etag) = format!("\"{sha256}\"").parse::<ETag>() else { return (Refusal::Unavailable.into_response(), None) };
+    let Ok(etag) = format!("\"{tag}\"").parse::<ETag>() else { return (Refusal::Unavailable.into_response(), None) };
     let mut headers = HeaderMap::new();
     headers.typed_insert(etag.clone());
     headers.typed_insert(AcceptRanges::bytes());

@@ -6,6 +6,7 @@ mod documents;
 mod events;
 mod files;
 mod refusal;
+mod repo;
 mod sender;
 
 use std::sync::Arc;
@@ -26,6 +27,8 @@ fn routes(app: App) -> Router {
         .route("/_/machines/{machine}/order", get(documents::order))
         .route("/_/machines/{machine}/rescue.sh", get(sender::rescue_runtime))
         .route("/_/images/{sha256}", get(boot::stored_file))
+        .route("/_/repo/{image}", get(repo::whole_iso))
+        .route("/_/repo/{image}/{*path}", get(repo::file))
         .route("/_/ssh-key.pub", get(documents::public_key))
         .fallback(boot::netboot_file)
         .with_state(app)

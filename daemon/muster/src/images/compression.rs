@@ -19,7 +19,7 @@ pub(super) struct Unusable {
 }
 
 impl Compression {
-    pub(super) const HEAD_BYTES: u64 = 512;
+    pub(super) const HEAD_BYTES: usize = 512;
 
     pub(super) fn detect(head: &[u8]) -> Result<Self, Unusable> {
         const CONVERT: &str = "convert it with `qemu-img convert -O raw`";

@@ -1,8 +1,9 @@
 //! Which system an image installs.
 
 use muster_core::firmware::Arch;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use super::layout::Layout;
 use crate::config::{Distribution, Image, ImageFiles};
 
 const DEBIAN_CODENAMES: [(&str, &str); 5] =
@@ -23,10 +24,10 @@ pub struct Release {
 }
 
 /// A variant of an install tree, such as AppStream.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Repository {
     pub name: String,
-    /// From the root of the tree, which is itself `.`.
+    /// From the root of the tree, which is itself `.`. On a mirror it may begin with `..`.
     pub path: String,
 }
 
@@ -54,9 +55,22 @@ impl Release {
         self.version.split(|it: char| !it.is_ascii_digit()).next()?.parse().ok()
     }
 
-    /// What the image's keys say, with nothing read.
-    pub(super) fn declared(image: &Image) -> Option<Self> {
-        let has_packages = matches!(image.files, ImageFiles::Iso { .. } | ImageFiles::Tree { .. });
-        Some(Self { has_packages, ..Self::new(image.distribution?, image.version.as_ref()?) })
+    /// The image's keys, laid over what was found in it.
+    pub(super) fn of(image: &Image, found: Option<&Layout>) -> Option<Self> {
+        let Some(found) = found else {
+            let has_packages = matches!(image.files, ImageFiles::Iso { .. } | ImageFiles::Tree { .. });
+            return Some(Self { has_packages, ..Self::new(image.distribution?, image.version.as_ref()?) });
+        };
+        let distribution = image.distribution.or(found.distribution)?;
+        let mut versions = [&image.version, &found.version].into_iter().flatten().map(|it| Self::new(distribution, it));
+        // A suite such as `stable` gives way to its number.
+        let release = versions.clone().find(|release| release.major().is_some()).or(versions.next())?;
+        Some(Self {
+            codename: found.codename.clone().or(release.codename),
+            arch: found.arch(),
+            repositories: found.repositories.clone(),
+            has_packages: found.has_packages || (found.builds.is_empty() && found.distribution.is_none()),
+            ..release
+        })
     }
 }

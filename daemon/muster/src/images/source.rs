@@ -1,70 +1,55 @@
-//! Reading an image from where the configuration says that it is.
+//! Reading from a web server.
 
-use std::{os::unix::fs::MetadataExt, time::Duration};
+use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
-use tokio::{fs::File, io::AsyncReadExt};
+use bytes::Bytes;
+use reqwest::{Client, Response};
+use url::Url;
 
 use super::ImageError;
 use crate::config::Source;
 
-const CHUNK_BYTES: usize = 1 << 20;
 const STALL: Duration = Duration::from_mins(1);
 
-pub(crate) struct Reader<'a> {
-    from: &'a Source,
-    body: Body,
+/// It takes its proxies from the environment.
+pub(super) fn client() -> reqwest::Result<Client> {
+    let agent = concat!("muster/", env!("CARGO_PKG_VERSION"));
+    Client::builder().user_agent(agent).referer(false).connect_timeout(STALL).read_timeout(STALL).build()
 }
 
-enum Body {
-    File(File),
-    Download(reqwest::Response),
+/// A small file, which is not worth resuming.
+pub(crate) struct Reader<'a> {
+    from: &'a Url,
+    response: Response,
 }
 
 impl<'a> Reader<'a> {
-    pub async fn open(from: &'a Source) -> Result<Self, ImageError> {
-        let body = match from {
-            Source::Path(path) => Body::File(File::open(path).await.map_err(|source| read_error(from, source))?),
-            Source::Url(url) => {
-                Body::Download(download(url.clone()).await.map_err(|source| download_error(from, source))?)
-            }
-        };
-        Ok(Self { from, body })
+    pub async fn open(from: &'a Url) -> Result<Self, ImageError> {
+        Self::with(&client().map_err(download_error(from))?, from).await
+    }
+
+    pub(super) async fn with(client: &Client, from: &'a Url) -> Result<Self, ImageError> {
+        let response = client.get(from.clone()).send().await.and_then(Response::error_for_status);
+        Ok(Self { from, response: response.map_err(download_error(from))? })
     }
 
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, ImageError> {
-        match &mut self.body {
-            Body::File(file) => {
-                let mut chunk = BytesMut::with_capacity(CHUNK_BYTES);
-                let count = file.read_buf(&mut chunk).await.map_err(|source| read_error(self.from, source))?;
-                Ok((count > 0).then(|| chunk.freeze()))
-            }
-            Body::Download(response) => response.chunk().await.map_err(|source| download_error(self.from, source)),
+        self.response.chunk().await.map_err(download_error(self.from))
+    }
+
+    pub(super) async fn head(mut self, limit: usize) -> Result<Vec<u8>, ImageError> {
+        let mut bytes = Vec::new();
+        while bytes.len() < limit
+            && let Some(chunk) = self.chunk().await?
+        {
+            bytes.extend_from_slice(&chunk);
         }
+        bytes.truncate(limit);
+        Ok(bytes)
     }
 }
 
-async fn download(url: url::Url) -> reqwest::Result<reqwest::Response> {
-    let client = reqwest::Client::builder().connect_timeout(STALL).read_timeout(STALL).build()?;
-    client.get(url).send().await?.error_for_status()
-}
-
-/// Changes whenever the source does, as far as can be told without reading it. A URL is taken to
-/// stay the same.
-pub(super) async fn version(from: &Source) -> Result<String, ImageError> {
-    let Source::Path(path) = from else { return Ok(String::new()) };
-    let file = tokio::fs::metadata(path).await.map_err(|source| read_error(from, source))?;
-    if !file.is_file() {
-        return Err(read_error(from, std::io::Error::other("it is not a regular file")));
-    }
-    Ok(format!("{} {} {}.{}", file.ino(), file.len(), file.mtime(), file.mtime_nsec()))
-}
-
-fn read_error(from: &Source, source: std::io::Error) -> ImageError {
-    ImageError::Read { from: Box::new(from.clone()), source }
-}
-
-fn download_error(from: &Source, source: reqwest::Error) -> ImageError {
+pub(super) fn download_error(from: &Url) -> impl Fn(reqwest::Error) -> ImageError {
     // The URL may hold credentials.
-    ImageError::Download { from: Box::new(from.clone()), source: source.without_url() }
+    |source| ImageError::Download { from: Box::new(Source::Url(from.clone())), source: source.without_url() }
 }

@@ -1,89 +1,81 @@
-//! Files kept by their hash. The boot port serves these and nothing else, so a source that is
-//! replaced during a download changes nothing for the machine that is reading it.
+//! Files kept by their hash, so that a source that is replaced changes nothing for a machine that
+//! is reading it.
 
 use std::{
-    collections::{HashMap, HashSet},
-    fs, io,
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    collections::HashMap,
+    fs::File,
+    io::{self, Write},
+    path::Path,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
 };
 
-use muster_core::{digest::Sha256, text::byte_size};
+use muster_core::{digest::Sha256, name::MachineName, text::byte_size};
+use nix::sys::statvfs::statvfs;
 use ring::digest;
-use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::sync::{OnceCell, OwnedMutexGuard};
+use url::Url;
 
-use super::{Compression, ImageError, source, sum_of};
+use super::{
+    Compression, ImageError,
+    download::Download,
+    item::{Item, version_of},
+    meter::Audience,
+    shelf::{Drawer, Key, Origin, Shelf, StoredFile},
+    slice::Slice,
+    source, sum_of,
+};
 use crate::config::Source;
 
-#[derive(Debug, Clone)]
-pub struct StoredFile {
-    pub path: PathBuf,
-    pub sha256: Sha256,
-    pub bytes: u64,
-}
-
-/// What a source held when it was last read.
-#[derive(Serialize, Deserialize)]
-struct Origin {
-    version: String,
-    sha256: Sha256,
-}
+const CHUNK_BYTES: usize = 1 << 20;
+const CLAIM_POLL: Duration = Duration::from_millis(200);
+/// Machines ask every few seconds, and must not make muster download a wrong DVD each time.
+const MISMATCH_STANDS: Duration = Duration::from_mins(15);
 
 #[derive(Debug, Clone)]
 pub struct ImageStore {
-    files: PathBuf,
-    origins: PathBuf,
+    pub(super) shelf: Shelf,
+    pub(super) audience: Audience,
+    client: Arc<OnceCell<reqwest::Client>>,
+    memory: Arc<Mutex<Memory>>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Memory {
     /// A lock for each source, so that a room full of machines causes one download.
-    turns: Arc<Mutex<HashMap<Source, Arc<tokio::sync::Mutex<()>>>>>,
+    turns: HashMap<Key, Arc<tokio::sync::Mutex<()>>>,
+    /// What a download was found to be, in place of what was expected.
+    mismatches: HashMap<(Key, Sha256), (Sha256, Instant)>,
+    /// The initrd and root file system of the kernel that each CoreOS machine last fetched.
+    pub pins: HashMap<MachineName, super::boot::Pin>,
 }
 
 impl ImageStore {
+    /// For the daemon. No machine is reading an outdated file yet, so those go now.
     pub fn open(state_dir: &Path) -> Result<Self, ImageError> {
-        let dir = state_dir.join("images");
-        let store = Self { files: dir.join("files"), origins: dir.join("origins"), turns: Arc::default() };
-        store.tidy().map_err(|source| ImageError::Store { dir, source })?;
+        let store = Self::with(state_dir, Audience::Log)?;
+        store.shelf.tidy().map_err(|error| store.write_error(error))?;
         Ok(store)
     }
 
-    /// Removes half-made files, and copies of what no source holds any longer.
-    fn tidy(&self) -> io::Result<()> {
-        fs::create_dir_all(&self.files)?;
-        fs::create_dir_all(&self.origins)?;
-        let wanted: HashSet<PathBuf> = fs::read_dir(&self.origins)?
-            .filter_map(|entry| serde_json::from_slice(&fs::read(entry.ok()?.path()).ok()?).ok())
-            .map(|origin: Origin| self.path(origin.sha256))
-            .collect();
-        for entry in fs::read_dir(&self.files)? {
-            let path = entry?.path();
-            if !wanted.contains(&path) {
-                fs::remove_file(path)?;
-            }
-        }
-        Ok(())
+    /// For a command, which may run beside the daemon.
+    pub fn share(state_dir: &Path) -> Result<Self, ImageError> {
+        Self::with(state_dir, Audience::Operator)
     }
 
-    fn path(&self, sha256: Sha256) -> PathBuf {
-        self.files.join(sha256.to_string())
+    fn with(state_dir: &Path, audience: Audience) -> Result<Self, ImageError> {
+        let store = Self { shelf: Shelf::at(state_dir), audience, client: Arc::default(), memory: Arc::default() };
+        store.shelf.make_folders().map_err(|error| store.write_error(error))?;
+        Ok(store)
     }
 
     pub async fn get(&self, sha256: Sha256) -> Option<StoredFile> {
-        let path = self.path(sha256);
-        let bytes = tokio::fs::metadata(&path).await.ok()?.len();
-        Some(StoredFile { path, sha256, bytes })
+        self.blocking(move |store| Ok(store.shelf.file(sha256))).await.ok()?
     }
 
     /// The store's copy of `from`, made now if there is none or the source has changed.
     pub async fn fetch(&self, from: &Source, expected: Option<Sha256>) -> Result<StoredFile, ImageError> {
-        let (store, from) = (self.clone(), from.clone());
-        let turn = self.turns.lock().unwrap_or_else(PoisonError::into_inner).entry(from.clone()).or_default().clone();
-        let turn = turn.lock_owned().await;
-        // In a task of its own, so that a caller who gives up does not waste the download.
-        let task = tokio::spawn(async move {
-            let _turn = turn;
-            store.refresh(&from, expected).await
-        });
-        task.await.unwrap_or_else(|stopped| Err(self.store_error(stopped.into())))
+        self.obtain(Item::whole(from, expected), false).await
     }
 
     /// As [`Self::fetch`], for a file that must be a disk image.
@@ -93,12 +85,12 @@ impl ImageStore {
         expected: Option<Sha256>,
     ) -> Result<(StoredFile, Compression), ImageError> {
         let stored = self.fetch(from, expected).await?;
-        let mut head = Vec::new();
-        let read = async {
-            tokio::fs::File::open(&stored.path).await?.take(Compression::HEAD_BYTES).read_to_end(&mut head).await
-        };
-        read.await.map_err(|source| self.store_error(source))?;
-        match Compression::detect(&head) {
+        let path = stored.path.clone();
+        let head = self.blocking(move |store| {
+            let head = Slice::open(&path).and_then(|file| file.read(0, Compression::HEAD_BYTES));
+            head.map_err(|error| store.write_error(error))
+        });
+        match Compression::detect(&head.await?) {
             Ok(compression) => Ok((stored, compression)),
             Err(unusable) => {
                 Err(ImageError::Format { from: Box::new(from.clone()), found: unusable.found, mend: unusable.mend })
@@ -106,67 +98,190 @@ impl ImageStore {
         }
     }
 
-    async fn refresh(&self, from: &Source, expected: Option<Sha256>) -> Result<StoredFile, ImageError> {
-        // A checksum says exactly what is wanted, whatever has become of the source.
-        if let Some(sha256) = expected
-            && let Some(stored) = self.get(sha256).await
-        {
-            return Ok(stored);
-        }
-        let version = source::version(from).await?;
-        let origin_path = self.origin_path(from);
-        let origin =
-            tokio::fs::read(&origin_path).await.ok().and_then(|json| serde_json::from_slice::<Origin>(&json).ok());
-        if let Some(origin) = origin.filter(|origin| origin.version == version && expected.is_none())
-            && let Some(stored) = self.get(origin.sha256).await
-        {
-            return Ok(stored);
-        }
-        let stored = self.copy(from, expected).await?;
-        // A torn write only costs another copy.
-        let origin = serde_json::to_vec(&Origin { version, sha256: stored.sha256 }).unwrap_or_default();
-        tokio::fs::write(origin_path, origin).await.map_err(|source| self.store_error(source))?;
-        tracing::info!("stored {from} ({})", byte_size(stored.bytes));
-        Ok(stored)
-    }
-
-    fn origin_path(&self, from: &Source) -> PathBuf {
-        let name = match from {
-            Source::Path(path) => path.as_os_str().as_encoded_bytes(),
-            Source::Url(url) => url.as_str().as_bytes(),
+    /// `is_outdated` has a URL downloaded anew.
+    pub(super) async fn obtain(&self, item: Item, is_outdated: bool) -> Result<StoredFile, ImageError> {
+        let stored = move |store: Self, item: Item| async move {
+            store.blocking(move |store| Ok(item.stored(&store.shelf).filter(|_| !is_outdated))).await
         };
-        self.origins.join(hex::encode(digest::digest(&digest::SHA256, name)))
+        if let Some(stored) = stored(self.clone(), item.clone()).await? {
+            return Ok(stored);
+        }
+        self.exclusively(item.clone(), move |store, item| async move {
+            if let Some(stored) = stored(store.clone(), item.clone()).await? {
+                return Ok(stored);
+            }
+            let outcome = store.take_in(&item).await;
+            match &outcome {
+                Ok(stored) => store.audience.tell(&format!("stored {item} ({})", byte_size(stored.bytes))),
+                // What has come so far stays, to be resumed.
+                Err(ImageError::Download { .. }) => {}
+                Err(_) => drop(store.shelf.discard_partial(item.key())),
+            }
+            outcome
+        })
+        .await
     }
 
-    async fn copy(&self, from: &Source, expected: Option<Sha256>) -> Result<StoredFile, ImageError> {
-        let store_error = |source| self.store_error(source);
-        let mut reader = source::Reader::open(from).await?;
-        let (file, unfinished) = tempfile::NamedTempFile::new_in(&self.files).map_err(store_error)?.into_parts();
-        let mut file = tokio::fs::File::from_std(file);
-        let (mut hash, mut bytes) = (digest::Context::new(&digest::SHA256), 0);
-        while let Some(chunk) = reader.chunk().await? {
+    /// Checks a local file that is used in place. Each version of it is read once.
+    pub(super) async fn verify(&self, from: &Source, file: Slice, expected: Sha256) -> Result<(), ImageError> {
+        let found = self.exclusively(Item::whole(from, None), |store, item| async move {
+            let work = store.blocking(move |store| {
+                let version = version_of(Some(&file));
+                if let Some(origin) = store.shelf.origin(item.key()).filter(|origin| origin.version == version) {
+                    return Ok(origin.sha256);
+                }
+                let origin = Origin { version, sha256: store.digest(&item, &file, None)? };
+                store.shelf.write(Drawer::Origins, item.key(), &origin).map_err(|error| store.write_error(error))?;
+                Ok(origin.sha256)
+            });
+            work.await
+        });
+        check(from, Some(expected), found.await?)
+    }
+
+    /// Runs `work` while no other task or process works on `item`. It runs in a task of its own, so
+    /// that a caller who gives up does not waste it.
+    async fn exclusively<T: Send + 'static, Work: Future<Output = Result<T, ImageError>> + Send>(
+        &self,
+        item: Item,
+        work: impl FnOnce(Self, Item) -> Work + Send + 'static,
+    ) -> Result<T, ImageError> {
+        let (store, turn) = (self.clone(), self.turn(item.key()).await);
+        let task = tokio::spawn(async move {
+            let _held = (store.claim(&item).await?, turn);
+            work(store, item).await
+        });
+        task.await.unwrap_or_else(|stopped| Err(self.write_error(stopped.into())))
+    }
+
+    pub(super) async fn turn(&self, key: Key) -> OwnedMutexGuard<()> {
+        let turn = self.memory().turns.entry(key).or_default().clone();
+        turn.lock_owned().await
+    }
+
+    async fn claim(&self, item: &Item) -> Result<File, ImageError> {
+        let mut notice = Some(format!("waiting for another muster process, which is fetching {item}"));
+        loop {
+            if let Some(claim) = self.shelf.try_claim(item.key()).map_err(|error| self.write_error(error))? {
+                return Ok(claim);
+            }
+            notice.take().iter().for_each(|notice| self.audience.tell(notice));
+            tokio::time::sleep(CLAIM_POLL).await;
+        }
+    }
+
+    async fn take_in(&self, item: &Item) -> Result<StoredFile, ImageError> {
+        let own = item.clone();
+        let local = self.blocking(move |store| own.open(&store.shelf).map_err(|it| ImageError::read(&own.from, it)));
+        let (local, key) = (local.await?, item.key());
+        let version = version_of(local.as_ref());
+        let sha256 = match (local, &item.from) {
+            (None, Source::Url(url)) => self.download(item, url).await?,
+            (file, _) => {
+                let item = item.clone();
+                let file = file.ok_or_else(|| ImageError::read(&item.from, io::ErrorKind::NotFound.into()))?;
+                self.blocking(move |store| store.copy(&item, &file)).await?
+            }
+        };
+        check(&item.from, item.sha256, sha256)?;
+        let origin = Origin { version, sha256 };
+        self.blocking(move |store| store.shelf.publish(key, &origin).map_err(|error| store.write_error(error))).await
+    }
+
+    fn copy(&self, item: &Item, file: &Slice) -> Result<Sha256, ImageError> {
+        self.require_room(&item.from, file.bytes())?;
+        let copy = File::create(self.shelf.path(Drawer::Partial, item.key()));
+        self.digest(item, file, Some(copy.map_err(|error| self.write_error(error))?))
+    }
+
+    async fn download(&self, item: &Item, url: &Url) -> Result<Sha256, ImageError> {
+        let key = item.key();
+        let earlier = item.sha256.and_then(|expected| self.memory().mismatches.get(&(key, expected)).copied());
+        if let Some((found, _)) = earlier.filter(|(_, at)| at.elapsed() < MISMATCH_STANDS) {
+            check(&item.from, item.sha256, found)?;
+        }
+        let mut may_start_over = true;
+        loop {
+            let was_resumed = Download { store: self, url, key, is_checked: item.sha256.is_some() }.run().await?;
+            let own = item.clone();
+            let digest = self.blocking(move |store| {
+                let file = Slice::open(&store.shelf.path(Drawer::Partial, key));
+                store.digest(&own, &file.map_err(|error| store.write_error(error))?, None)
+            });
+            let found = digest.await?;
+            let Some(expected) = item.sha256.filter(|expected| *expected != found) else { return Ok(found) };
+            if !(was_resumed && std::mem::take(&mut may_start_over)) {
+                self.memory().mismatches.insert((key, expected), (found, Instant::now()));
+                return Ok(found);
+            }
+            self.audience.tell(&format!("the parts of {item} do not give its checksum; starting over"));
+            self.shelf.discard_partial(key).map_err(|error| self.write_error(error))?;
+        }
+    }
+
+    fn digest(&self, item: &Item, file: &Slice, mut copy: Option<File>) -> Result<Sha256, ImageError> {
+        let verb = if copy.is_some() { "copying" } else { "checking" };
+        let mut meter = self.audience.meter(format!("{verb} {item}"), 0, Some(file.bytes()));
+        let (mut hash, mut offset) = (digest::Context::new(&digest::SHA256), 0);
+        while offset < file.bytes() {
+            let chunk = file.read(offset, CHUNK_BYTES).map_err(|error| ImageError::read(&item.from, error))?;
+            copy.iter_mut().try_for_each(|copy| copy.write_all(&chunk)).map_err(|error| self.write_error(error))?;
             hash.update(&chunk);
-            bytes += chunk.len() as u64;
-            file.write_all(&chunk).await.map_err(store_error)?;
+            meter.advance(chunk.len());
+            offset += chunk.len() as u64;
         }
-        let sha256 = sum_of(hash.finish());
-        if let Some(expected) = expected.filter(|expected| *expected != sha256) {
-            return Err(ImageError::Checksum { from: Box::new(from.clone()), expected, found: sha256 });
-        }
-        file.flush().await.map_err(store_error)?;
-        file.sync_all().await.map_err(store_error)?;
-        let path = self.path(sha256);
-        unfinished.persist(&path).map_err(|failure| store_error(failure.error))?;
-        Ok(StoredFile { path, sha256, bytes })
+        Ok(sum_of(hash.finish()))
     }
 
-    fn store_error(&self, source: io::Error) -> ImageError {
-        ImageError::Store { dir: self.files.clone(), source }
+    /// The database shares the disk, so it is not filled for a file that cannot fit.
+    pub(super) fn require_room(&self, from: &Source, needed: u64) -> Result<(), ImageError> {
+        // Some network file systems give no size at all.
+        let disk = statvfs(&self.shelf.dir).ok().filter(|disk| disk.blocks() > 0);
+        match disk.map(|disk| disk.blocks_available().saturating_mul(disk.fragment_size())) {
+            Some(free) if free < needed => {
+                Err(ImageError::NoRoom { from: Box::new(from.clone()), dir: self.shelf.dir.clone(), needed, free })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) async fn client(&self, url: &Url) -> Result<&reqwest::Client, ImageError> {
+        self.client.get_or_try_init(|| async { source::client() }).await.map_err(source::download_error(url))
+    }
+
+    pub(super) async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T, ImageError> + Send + 'static,
+    ) -> Result<T, ImageError> {
+        let store = self.clone();
+        let task = tokio::task::spawn_blocking(move || work(&store));
+        task.await.unwrap_or_else(|stopped| Err(self.write_error(stopped.into())))
+    }
+
+    pub(super) fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn write_error(&self, source: io::Error) -> ImageError {
+        let dir = self.shelf.dir.clone();
+        match source.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => ImageError::Full { dir },
+            _ => ImageError::Store { dir, source },
+        }
+    }
+}
+
+fn check(from: &Source, expected: Option<Sha256>, found: Sha256) -> Result<(), ImageError> {
+    match expected.filter(|expected| *expected != found) {
+        Some(expected) => Err(ImageError::Checksum { from: Box::new(from.clone()), expected, found }),
+        None => Ok(()),
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     const SHA256_OF_ABC: &str = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
@@ -196,6 +311,8 @@ mod tests {
         fs::write(&path, "not abc").unwrap();
         let error = store.fetch(&Source::Path(path), SHA256_OF_ABC.parse().ok()).await.unwrap_err();
         assert!(matches!(error, ImageError::Checksum { .. }));
-        assert_eq!(fs::read_dir(&store.files).unwrap().count(), 0);
+        for folder in ["files", "partial", "origins"] {
+            assert_eq!(fs::read_dir(store.shelf.dir.join(folder)).unwrap().count(), 0);
+        }
     }
 }

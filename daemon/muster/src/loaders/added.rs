@@ -43,7 +43,7 @@ pub async fn add(server: &Server, loader: Loader, from: &Source, expected: Optio
     let file = match from {
         Source::Path(path) => LoaderFile::read(path).map_err(AddError::Read)?,
         Source::Url(_) if expected.is_none() => return Err(AddError::NoChecksum),
-        Source::Url(_) => download(from, DOWNLOAD_TIMEOUT).await?,
+        Source::Url(url) => download(url, DOWNLOAD_TIMEOUT).await?,
     };
     if let Some(expected) = expected.filter(|expected| *expected != file.sha256) {
         return Err(AddError::Checksum { expected, found: file.sha256 });
@@ -52,7 +52,7 @@ pub async fn add(server: &Server, loader: Loader, from: &Source, expected: Optio
     Ok(Cache::for_writing(&server.state_dir)?.put(Shelf::Added, loader, Record::of(&file, from), &file)?)
 }
 
-pub(super) async fn download(from: &Source, timeout: Duration) -> Result<LoaderFile, AddError> {
+pub(super) async fn download(from: &url::Url, timeout: Duration) -> Result<LoaderFile, AddError> {
     let whole = async {
         let mut reader = Reader::open(from).await.map_err(AddError::Download)?;
         let mut bytes = Vec::new();

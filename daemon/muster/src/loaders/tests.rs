@@ -210,7 +210,7 @@ async fn a_download_is_bounded_in_size_and_time() {
     #[expect(deprecated, reason = "the provider that the program uses")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let from = Source::Url(format!("http://{}/", listener.local_addr().unwrap()).parse().unwrap());
+    let from = format!("http://{}/", listener.local_addr().unwrap()).parse().unwrap();
     let endless = tokio::spawn(async move {
         let (mut stream, _) = listener.accept().await.unwrap();
         stream.readable().await.unwrap();

@@ -14,7 +14,10 @@ use muster_core::{
 };
 use serde::Serialize;
 
-use crate::config::{Config, Machine, Network, Profile};
+use crate::{
+    config::{Config, Machine, Network, Profile},
+    images::HeldLoaders,
+};
 
 /// Values of option 93 that run the same loaders.
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -94,7 +97,8 @@ pub struct Rules {
 impl Rules {
     /// `address` is muster's, as the network's machines reach it.
     pub fn new(config: &Config, network: &Network, address: Ipv4Addr, present: &BTreeSet<Loader>) -> Self {
-        let chooser = Chooser { network, present, http: SocketAddrV4::new(address, config.server.http_port) };
+        let held = HeldLoaders::of(&config.server.state_dir, config.images.values());
+        let chooser = Chooser { network, present, held, http: SocketAddrV4::new(address, config.server.http_port) };
         let own = config.machines.values().filter_map(|machine| chooser.own_group(machine));
         let (groups, gaps): (_, Vec<_>) = own.chain([chooser.common_group()]).unzip();
         Self {
@@ -113,6 +117,7 @@ impl Rules {
 struct Chooser<'a> {
     network: &'a Network,
     present: &'a BTreeSet<Loader>,
+    held: HeldLoaders,
     http: SocketAddrV4,
 }
 
@@ -148,7 +153,7 @@ impl Chooser<'_> {
     }
 
     fn missing_part(&self, profile: &Profile, loader: Loader) -> Option<Loader> {
-        loader.missing_part(self.present, |program| profile.own_loader(program).is_some())
+        loader.missing_part(self.present, |program| self.held.provides(profile, program))
     }
 
     fn answers(&self, path: impl Fn(Platform, Asker) -> Option<String>) -> Vec<Answer> {

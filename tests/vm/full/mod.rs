@@ -3,6 +3,7 @@
 mod discovery;
 mod disks;
 mod firmware;
+mod host_network;
 mod images;
 mod networks;
 mod secure_boot;

@@ -16,7 +16,7 @@ fn unreserved() -> Site {
     Site::new(Guest::Base).cards(&format!("mac = {NODE_MAC:?}"))
 }
 
-fn udhcpd(lab: &Lab) -> Result<(Namespace, Process)> {
+pub fn udhcpd(lab: &Lab) -> Result<(Namespace, Process)> {
     let (host, [config, leases]) =
         (lab.neighbour(NEIGHBOUR)?, ["udhcpd.conf", "leases"].map(|it| lab.directory().join(it)));
     let settings = "interface eth0\nstart 192.168.25.50\nend 192.168.25.59\noption subnet 255.255.255.0\n";

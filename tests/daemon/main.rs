@@ -4,6 +4,7 @@ mod boot_port;
 mod event_sink;
 mod foreign;
 mod host_network;
+mod ignition;
 mod images;
 mod orders;
 mod rescue;

@@ -1,5 +1,6 @@
 //! Stories too slow for every change.
 
+mod coreos;
 mod discovery;
 mod disks;
 mod firmware;

@@ -191,6 +191,10 @@ pub(super) enum Document {
     Grub,
     /// The answers for Anaconda
     Kickstart,
+    /// The Ignition config of an installed CoreOS
+    Ignition,
+    /// That of the live CoreOS which installs it
+    LiveIgnition,
     /// The answers for debian-installer
     Preseed,
     /// The script that does the handshake in its installer

@@ -53,6 +53,8 @@ pub(super) fn render(path: &Path, name: &MachineName, document: Document) -> any
         Document::Order => return output::line(&sample_order(&setup)?),
         Document::Runtime => render::Document::Runtime,
         Document::Kickstart => render::Document::Kickstart,
+        Document::Ignition => render::Document::Ignition,
+        Document::LiveIgnition => render::Document::LiveIgnition,
         Document::Preseed => render::Document::Preseed,
         Document::UserData => render::Document::UserData,
     };
@@ -64,7 +66,7 @@ pub(super) fn render(path: &Path, name: &MachineName, document: Document) -> any
 }
 
 fn sample_order(setup: &Setup) -> Result<String, render::RenderError> {
-    let disk = Disk { path: "/dev/DISK".to_owned(), ..Disk::default() };
+    let disk = Disk { path: "/dev/DISK".to_owned(), bytes: 1 << 40, ..Disk::default() };
     let details = InstallDetails { id: InstallId(0), wipe: false, disk: &disk, wipe_disks: &[], image: None };
     runtime::order(&BootId("BOOT".to_owned()), &Action::Install(setup, &details))
 }

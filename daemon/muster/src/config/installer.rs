@@ -7,6 +7,7 @@ use muster_core::name::ImageName;
 use super::{
     Distribution, Image, Profile,
     catalog::Catalog,
+    ignition,
     problem::{Checked, check_all},
     spelling,
     table::Table,
@@ -25,8 +26,14 @@ pub enum Installer {
     Custom,
 }
 
-const OFFERED: &[Installer] =
-    &[Installer::Kickstart, Installer::Preseed, Installer::Autoinstall, Installer::DiskImage, Installer::Custom];
+const OFFERED: &[Installer] = &[
+    Installer::Kickstart,
+    Installer::Ignition,
+    Installer::Preseed,
+    Installer::Autoinstall,
+    Installer::DiskImage,
+    Installer::Custom,
+];
 
 impl Installer {
     /// As the configuration writes it.
@@ -107,6 +114,7 @@ fn unhonoured(profile: &Profile) -> Vec<(&'static str, &'static str)> {
             ("partitions", !system.partitions.is_empty(), "an image brings its own"),
             ("lvm", system.lvm, "an image brings its own partitions"),
         ],
+        Installer::Ignition => ignition::limits(profile),
         Installer::Preseed | Installer::Autoinstall => {
             let rest = system.partitions.iter().find(|partition| partition.size_mib.is_none());
             let lacks_rest = profile.installer == Installer::Preseed && rest.is_none() && !system.partitions.is_empty();
@@ -118,7 +126,12 @@ fn unhonoured(profile: &Profile) -> Vec<(&'static str, &'static str)> {
         }
         _ => Vec::new(),
     };
-    keys.into_iter().filter(|(_, is_set, _)| *is_set).map(|(key, _, why)| (key, why)).collect()
+    let has_idle_configs = profile.installer != Installer::Ignition && !profile.ignition_files.is_empty();
+    keys.into_iter()
+        .chain([("ignition_files", has_idle_configs, "only CoreOS reads them")])
+        .filter(|(_, is_set, _)| *is_set)
+        .map(|(key, _, why)| (key, why))
+        .collect()
 }
 
 pub(super) fn check_honoured(profile: &Profile, owner: Value, table: &Table) -> Checked<()> {

@@ -17,6 +17,7 @@ mod dns_records;
 mod encoding;
 mod file;
 mod foreign;
+pub mod ignition;
 mod image;
 mod installer;
 mod kernel_args;

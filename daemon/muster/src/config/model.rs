@@ -25,7 +25,7 @@ use russh::keys::PublicKey;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Installer, Networking, Server, System, Templates};
+use super::{Installer, Networking, Server, System, Templates, ignition::IgnitionFile};
 
 #[derive(Debug, Clone)]
 pub struct Config {
@@ -252,6 +252,7 @@ pub struct Profile {
     pub loading: Loading,
     pub foreign: super::Foreign,
     pub networking: Networking,
+    pub ignition_files: Vec<IgnitionFile>,
     pub system: System,
     pub templates: Templates,
 }

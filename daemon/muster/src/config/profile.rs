@@ -10,7 +10,7 @@ use muster_core::{
 use super::{
     Foreign, Image, Installer, Loading, Networking, Profile, System, Templates,
     catalog::Catalog,
-    disk, foreign, installer, kernel_args, links, loading,
+    disk, foreign, ignition, installer, kernel_args, links, loading,
     problem::Checked,
     ssh_keys::KeyFiles,
     system,
@@ -25,6 +25,7 @@ const KEYS: &[&str] = &[
     "ssh_keys",
     "kernel_args",
     "installer_args",
+    "ignition_files",
     "disk",
     "wipe_disks",
     "protected",
@@ -85,6 +86,7 @@ fn apply(base: Checked<Option<&Profile>>, owner: Value, table: &Table, resources
     let installer_args = table.optional("installer_args", kernel_args::read);
     let disk = table.optional("disk", disk::target);
     let wipe_disks = table.optional("wipe_disks", disk::to_wipe);
+    let ignition_files = table.optional("ignition_files", ignition::files);
     let protected = table.optional("protected", Value::boolean);
     let http_order_after = table.optional("http_order_after", http_order_after);
     let timeouts = table.optional("timeouts", |value| timeouts(value, base_timeouts));
@@ -113,6 +115,7 @@ fn apply(base: Checked<Option<&Profile>>, owner: Value, table: &Table, resources
         loading: loading?,
         foreign: foreign?,
         networking: networking?,
+        ignition_files: ignition_files?.unwrap_or(base.ignition_files),
         system: system?,
         templates: templates?,
     };
@@ -135,6 +138,7 @@ fn defaults(installer: Installer, image: Arc<Image>) -> Profile {
         loading: Loading::default(),
         foreign: Foreign::default(),
         networking: Networking::default(),
+        ignition_files: Vec::new(),
         system: System::default(),
         templates: Templates::default(),
     }

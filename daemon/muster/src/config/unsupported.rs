@@ -23,8 +23,7 @@ const KEYS: &[Keys] = &[
     },
 ];
 
-const VALUES: &[(&str, &[&str])] =
-    &[("installer", &["ignition"]), ("kind", &["openshift"]), ("role", &["control-plane"])];
+const VALUES: &[(&str, &[&str])] = &[("kind", &["openshift"]), ("role", &["control-plane"])];
 
 pub fn key(kind: &str, key: &str) -> Option<&'static Keys> {
     KEYS.iter().find(|entry| entry.kinds.contains(&kind) && entry.keys.contains(&key))

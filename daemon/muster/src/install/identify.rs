@@ -2,6 +2,7 @@
 
 use muster_core::lifecycle::{Identity, Outcome, SshTarget};
 
+use super::first_boot;
 use crate::{
     app::App,
     config::Machine,
@@ -14,7 +15,7 @@ const WHO_ARE_YOU: &str = r#"echo "install-id=$(cat /etc/muster/install-id 2>/de
 /// Tries the address from which the installer spoke, then the machine's others.
 pub async fn find_system(app: &App, machine: &Machine, system: &SshTarget) -> Outcome {
     let first_error = match identify(app, machine, system.clone()).await {
-        Ok(identity) => return Outcome::Found(identity),
+        Ok(outcome) => return outcome,
         Err(error) => error,
     };
     let mut addresses = app.addresses(machine);
@@ -22,21 +23,24 @@ pub async fn find_system(app: &App, machine: &Machine, system: &SshTarget) -> Ou
     addresses.extend(fixed);
     for address in addresses {
         if address != system.address
-            && let Ok(identity) = identify(app, machine, SshTarget { address, ..system.clone() }).await
+            && let Ok(outcome) = identify(app, machine, SshTarget { address, ..system.clone() }).await
         {
-            return Outcome::Found(identity);
+            return outcome;
         }
     }
     Outcome::Trouble(chain(&first_error))
 }
 
-async fn identify(app: &App, machine: &Machine, target: SshTarget) -> Result<Identity, SshError> {
+async fn identify(app: &App, machine: &Machine, target: SshTarget) -> Result<Outcome, SshError> {
     let session = Session::open_as(&target, Login::to_system(machine), &app.ssh_key).await?;
+    if let Some(outcome) = first_boot::unfinished(&session).await? {
+        return Ok(outcome);
+    }
     let answer = session.run(WHO_ARE_YOU, &[]).await?;
-    Ok(Identity {
+    Ok(Outcome::Found(Identity {
         ssh: SshTarget { host_keys: session.host_key().cloned().into_iter().collect(), ..target },
         install_id: answer.value("install-id").and_then(|id| id.parse().ok()),
         // What cannot say that it is not the installer might be.
         netbooted: answer.value("netbooted") != Some("0"),
-    })
+    }))
 }

@@ -1,6 +1,7 @@
 //! What an install needs of SSH: giving the order or the profile's command, and finding the result.
 
 mod deliver;
+mod first_boot;
 mod identify;
 mod trigger;
 

@@ -5,6 +5,7 @@ mod check;
 mod debian_family;
 pub mod dhcp_config;
 mod document;
+mod ignition;
 mod kickstart;
 mod language;
 pub mod network;

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    RenderError, Setup, Urls, autoinstall, kickstart,
+    RenderError, Setup, Urls, autoinstall, ignition, kickstart,
     language::{Language, Template, code, shell_word},
     preseed,
     system_files::{Layer, SystemFile, lines},
@@ -45,7 +45,7 @@ pub fn script(profile: &Profile, urls: &Urls, muster_key: &str) -> Result<String
     let settings = settings(urls, profile.http_order_after, muster_key)?;
     let installer = match profile.installer {
         Installer::Kickstart => kickstart::HOOKS,
-        Installer::Ignition => "",
+        Installer::Ignition => ignition::HOOKS,
         Installer::Preseed => &preseed::hooks(&profile.system),
         Installer::Autoinstall => &autoinstall::hooks(&profile.system),
         Installer::DiskImage => DISK_IMAGE_INSTALLER,
@@ -106,7 +106,7 @@ pub fn order(boot: &BootId, action: &Action<'_>) -> Result<String, RenderError> 
 fn system(setup: &Setup, details: &InstallDetails) -> Result<Value, RenderError> {
     let system = &setup.profile.system;
     let grub_args = Vec::from_iter(setup.kernel_args().iter().map(|word| shell_word(word))).join(" ");
-    let settings = json!({
+    let mut settings = json!({
         "MACHINE_NAME": setup.machine.name,
         "SYSTEM_LANGUAGE": system.language.as_deref().unwrap_or_default(),
         "TIME_ZONE": system.timezone.as_deref().unwrap_or_default(),
@@ -120,6 +120,11 @@ fn system(setup: &Setup, details: &InstallDetails) -> Result<Value, RenderError>
         "GRUB_KERNEL_ARGS": grub_args,
         "GRUB_DEFAULTS": format!("GRUB_CMDLINE_LINUX=\"$GRUB_CMDLINE_LINUX \"{}\n", shell_word(&grub_args)),
     });
+    if setup.profile.installer == Installer::Ignition {
+        for (name, value) in ignition::order_settings(setup, details)? {
+            settings[name] = value.into();
+        }
+    }
     let users = setup.accounts().map(|(account, keys)| {
         let hash = account.password.as_ref().map_or("", |password| password.hash().expose());
         [&account.name, hash, account.shell.as_deref().unwrap_or_default(), &account.groups.join(" "), &lines(keys)]

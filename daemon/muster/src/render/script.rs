@@ -8,7 +8,7 @@ use muster_core::{
 use serde_json::{Value, json};
 
 use super::{
-    BootFile, RenderError, Setup, Urls, autoinstall, kickstart,
+    BootFile, RenderError, Setup, Urls, autoinstall, ignition, kickstart,
     language::{Language, Template, code},
     preseed,
 };
@@ -86,7 +86,7 @@ impl<'a> RuntimeBoot<'a> {
         let profile = self.profile;
         let installer = match profile.installer {
             Installer::Kickstart => [kickstart::arguments(self), DRACUT_NETWORK.map(str::to_owned).into()].concat(),
-            Installer::Ignition => Vec::new(),
+            Installer::Ignition => [ignition::arguments(self), DRACUT_NETWORK.map(str::to_owned).into()].concat(),
             Installer::Preseed => preseed::arguments(self),
             Installer::Autoinstall => autoinstall::arguments(self),
             Installer::DiskImage => vec![format!("muster.runtime={}", self.urls.runtime())],

@@ -13,6 +13,7 @@ use crate::config::{Installer, Repository, Sudo};
 pub(super) const INSTALL_ID_PATH: &str = "/etc/muster/install-id";
 const SEED: &str = "/var/lib/cloud/seed/nocloud";
 const CONTAINER_RUNTIMES: [&str; 3] = ["containerd", "crio", "docker"];
+const COREOS_UPDATERS: [&str; 2] = ["rpm-ostreed", "zincati"];
 
 pub(super) struct SystemFile {
     pub layer: Layer,
@@ -149,7 +150,8 @@ impl Setup<'_> {
             Layer::Apt.public("/etc/apt/apt.conf.d/90muster-proxy", lines(apt)),
             Layer::Dnf.addition("/etc/dnf/dnf.conf", format!("proxy={proxy}\n")),
         ];
-        files.extend(CONTAINER_RUNTIMES.map(|runtime| {
+        let updaters = COREOS_UPDATERS.into_iter().filter(|_| self.profile.installer == Installer::Ignition);
+        files.extend(CONTAINER_RUNTIMES.into_iter().chain(updaters).map(|runtime| {
             Layer::Always.public(
                 format!("/etc/systemd/system/{runtime}.service.d/muster-proxy.conf"),
                 format!("[Service]\n{unit}"),

@@ -4,19 +4,17 @@
 use std::{
     fs::{self, Permissions},
     os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 use anyhow::Result;
 use tempfile::TempDir;
 
-use super::debian::{Archive, DEBIAN_12, DEBIAN_13};
+use super::debian::{Archive, DEBIAN_13};
 use crate::{CommandExt, Namespace, cache::Cache, files, tethered};
 
-const PACKAGES: &str = "dash coreutils grep sed debianutils mount passwd iproute2 systemd \
+const PACKAGES: &str = "dash coreutils grep sed debianutils libc-bin mount passwd iproute2 systemd \
     network-manager netplan-generator ifupdown ignition";
-/// Debian 12's Ignition, whose latest spec is 3.3, goes into `/opt` beside Debian 13's.
-const OLD_IGNITION: [&str; 2] = ["usr/bin/ignition-validate", "usr/lib/dracut/modules.d/30ignition/ignition"];
 const ARCHIVE: &str = "root.tar.zst";
 
 /// A throwaway Debian 13 root, with a network namespace of its own.
@@ -26,6 +24,9 @@ pub struct Toolbox {
 }
 
 impl Toolbox {
+    /// Version 2.14, whose latest spec is 3.3.
+    pub const IGNITION: &str = "/usr/lib/dracut/modules.d/30ignition/ignition";
+
     pub fn new() -> Result<Self> {
         let root = files::scratch_directory()?;
         tethered("tar").arg("-xf").arg(folder()?.join(ARCHIVE)).arg("-C").arg(root.path()).checked()?;
@@ -56,15 +57,10 @@ impl Toolbox {
 }
 
 pub(super) fn folder() -> Result<PathBuf> {
-    Cache::open()?.get("toolbox", (PACKAGES, OLD_IGNITION), |out| {
+    Cache::open()?.get("toolbox", PACKAGES, |out| {
         let scratch = files::scratch_directory()?;
         let root = scratch.path().join("root");
         Archive::open(DEBIAN_13)?.extract(&PACKAGES.split_whitespace().collect::<Vec<_>>(), &root)?;
-        let old = Archive::open(DEBIAN_12)?;
-        let unpacked = old.unpack(&["ignition"])?;
-        for program in OLD_IGNITION.map(Path::new) {
-            files::copy(&unpacked.join(program), &root.join("opt").join(program.file_name().unwrap_or_default()))?;
-        }
         tethered("tar").arg("--zstd").arg("-cf").arg(out.join(ARCHIVE)).arg("-C").arg(root).arg(".").checked().map(drop)
     })
 }

@@ -1,5 +1,6 @@
 mod dns;
 mod files;
+mod ignition;
 mod links;
 mod mistakes;
 mod secrets;

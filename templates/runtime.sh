@@ -263,7 +263,7 @@ obey_install_order() {
     log "order $INSTALL_ID: install on $DISK_PATH"
 
     find_ordered_disk
-    if objection=$(disk_objection "$DISK_NAME"); then
+    if objection=$(disk_objection); then
         : >"$RUN/taken/$INSTALL_ID"
         report_failure check-disk "$objection"
         return

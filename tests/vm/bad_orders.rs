@@ -37,13 +37,14 @@ fn the_runtime_refuses_wrong_orders_and_a_damaged_image() -> Result<()> {
             ("DISK_WWN=0x5", "the order is for '0x5'"),
             ("DISK_BYTES=512", "the order is for 512"),
             ("DISK_PATH=/dev/vdb", "is not a disk of this machine"),
+            (r#"; wipe_disks() { "$1" /dev/vda SWAPPED "" 512; }"#, "the order is for 'SWAPPED'"),
             ("ORDER_WIPE=no", "does not allow a wipe"),
         ];
         for (number, (change, refusal)) in refusals.into_iter().enumerate() {
             place(&daemon, number, change)?;
             vm.wait_for_serial(refusal, PATIENCE)?;
         }
-        wait_until("every refusal to be reported", PATIENCE, || Ok(events(&daemon, "failed")?.len() == 5))?;
+        wait_until("every refusal to be reported", PATIENCE, || Ok(events(&daemon, "failed")?.len() == 6))?;
         assert_eq!((disk.sha256()?, writes(&daemon)?), (before, 0));
 
         // A skippable frame of zstd's, so that nothing but the checksum can notice.

@@ -7,7 +7,7 @@ use std::{
     process::{Command, Output, Stdio},
 };
 
-use muster_lab::CommandExt;
+use muster_lab::{CommandExt, make_iso};
 use tempfile::TempDir;
 
 const MUSTER: &str = env!("CARGO_BIN_EXE_muster");
@@ -103,6 +103,22 @@ fn a_file_is_replaced_only_by_force_and_only_by_a_valid_one() {
         assert_eq!(fs::read_dir(home.path("etc")).unwrap().count(), 2, "{flags} left a draft");
     }
     assert_ne!(home.written(home.init("--force --interface lo")), first);
+}
+
+#[test]
+fn an_iso_tells_its_installer() {
+    let home = Home::new();
+    let treeinfo = "[general]\nfamily = Rocky Linux\nversion = 9.4\narch = x86_64\n\
+        [images-x86_64]\nkernel = images/pxeboot/vmlinuz\ninitrd = images/pxeboot/initrd.img\n";
+    let files =
+        [(".treeinfo", treeinfo.as_bytes()), ("images/pxeboot/vmlinuz", b"k"), ("images/pxeboot/initrd.img", b"i")];
+    make_iso(&home.path("rocky.iso"), "Rocky-9-4-x86_64-dvd", &files).unwrap();
+    let file = home.written(home.init("--interface lo --iso rocky.iso"));
+    assert_eq!(file["profile"]["node"]["installer"].as_str(), Some("kickstart"));
+
+    let file =
+        home.written(home.init("--force --interface lo --iso https://images.invalid/u.iso --installer autoinstall"));
+    assert_eq!(file["profile"]["node"]["installer"].as_str(), Some("autoinstall"));
 }
 
 #[test]

@@ -108,17 +108,26 @@ fn a_file_is_replaced_only_by_force_and_only_by_a_valid_one() {
 #[test]
 fn an_iso_tells_its_installer() {
     let home = Home::new();
-    let treeinfo = "[general]\nfamily = Rocky Linux\nversion = 9.4\narch = x86_64\n\
-        [images-x86_64]\nkernel = images/pxeboot/vmlinuz\ninitrd = images/pxeboot/initrd.img\n";
-    let files =
-        [(".treeinfo", treeinfo.as_bytes()), ("images/pxeboot/vmlinuz", b"k"), ("images/pxeboot/initrd.img", b"i")];
-    make_iso(&home.path("rocky.iso"), "Rocky-9-4-x86_64-dvd", &files).unwrap();
+    let boot_only = "[release]\nname = Rocky Linux\nversion = 9.4\n[tree]\narch = x86_64\n\
+        [images-x86_64]\nkernel = vmlinuz\ninitrd = initrd.img\n";
+    let make = |treeinfo: &str, more: &[(&str, &[u8])]| {
+        let files = [(".treeinfo", treeinfo.as_bytes()), ("vmlinuz", b"k"), ("initrd.img", b"i")];
+        make_iso(&home.path("rocky.iso"), "Rocky-9-4-x86_64", &[&files, more].concat()).unwrap();
+    };
+    make(boot_only, &[]);
+    let refused = home.init("--interface lo --iso rocky.iso");
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("has no packages"), "{refused:?}");
+    assert!(!home.path("etc/muster.toml").exists());
+
+    let variant = "[variant-BaseOS]\nid = BaseOS\nname = BaseOS\nrepository = BaseOS\n";
+    make(&format!("{boot_only}{variant}"), &[("BaseOS/repodata/repomd.xml", b"<repomd/>")]);
     let file = home.written(home.init("--interface lo --iso rocky.iso"));
     assert_eq!(file["profile"]["node"]["installer"].as_str(), Some("kickstart"));
 
-    let file =
-        home.written(home.init("--force --interface lo --iso https://images.invalid/u.iso --installer autoinstall"));
-    assert_eq!(file["profile"]["node"]["installer"].as_str(), Some("autoinstall"));
+    for installer in ["kickstart", "preseed", "autoinstall"] {
+        let flags = format!("--force --interface lo --iso https://images.invalid/a.iso --installer {installer}");
+        assert_eq!(home.written(home.init(&flags))["profile"]["node"]["installer"].as_str(), Some(installer));
+    }
 }
 
 #[test]

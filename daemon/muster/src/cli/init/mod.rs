@@ -21,6 +21,7 @@ use crate::{
     config::{self, Config, Distribution},
     images,
     net::LinkWatcher,
+    render,
 };
 use draft::{Draft, ImageFile};
 
@@ -78,7 +79,9 @@ pub(super) async fn run(path: &Path, flags: Flags) -> Result<()> {
         Some(ImageFile::Disk(_)) => Some("disk-image".to_owned()),
         Some(ImageFile::Iso(_)) => Some(flags.installer.map_or_else(|| iso_installer(&without_profile), Ok)?),
     };
-    try_out(&draft, &file)?;
+    render::check(&try_out(&draft, &file)?).inspect_err(|_| {
+        eprintln!("muster: wrote nothing; give another image, or give none and add it to the file with these mends:");
+    })?;
 
     file.as_file().sync_all()?;
     if flags.force { file.persist(path) } else { file.persist_noclobber(path) }

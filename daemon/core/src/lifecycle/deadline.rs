@@ -59,9 +59,11 @@ impl Record {
                 Some(Trigger::Due(since)) => {
                     vec![wait(Some(since), limits.boot, Some(Step::Order), "an SSH login, to run `on_ssh_ready`")]
                 }
-                Some(Trigger::Started(at)) => {
-                    vec![wait(heard.max(Some(at)), limits.silence, Some(Step::Install), "the event `install-start`")]
-                }
+                // The second ends the wait on a runtime that only ever repeats `ssh-ready`.
+                Some(Trigger::Started(at)) => vec![
+                    wait(heard.max(Some(at)), limits.silence, Some(Step::Install), "the event `install-start`"),
+                    wait(Some(at), limits.install, Some(Step::Order), "`install-start` to follow `on_ssh_ready`"),
+                ],
                 None => vec![wait(heard, limits.silence, Some(Step::Install), "the event `install-start`")],
             },
             State::AwaitingInstall if self.instruction().is_some() => {

@@ -10,7 +10,6 @@ use axum::{
 };
 use muster_core::{
     lifecycle::{Channel, Input, Outcome, Record, Work},
-    secret::Secret,
     trail,
 };
 
@@ -27,7 +26,6 @@ use crate::{
 pub(super) struct Caller {
     pub machine: Arc<Machine>,
     pub record: Arc<Record>,
-    pub token: Secret,
 }
 
 impl FromRequestParts<App> for Caller {
@@ -42,7 +40,7 @@ impl FromRequestParts<App> for Caller {
         if !record.accepts_token(token.expose()) {
             return Err(Refusal::WrongToken);
         }
-        Ok(Self { machine, record, token })
+        Ok(Self { machine, record })
     }
 }
 

@@ -77,6 +77,18 @@ fn a_command_that_fails_or_cannot_be_run_fails_the_machine() {
 }
 
 #[test]
+fn a_runtime_that_ignores_the_command_is_not_awaited_for_ever() {
+    let mut bench = Bench::foreign();
+    bench.post_without_token("ssh-ready");
+    bench.work(Outcome::LoggedIn);
+    for _ in 0..12 {
+        assert_eq!(bench.post_without_token("ssh-ready"), State::AwaitingInstall);
+        bench.pass(Duration::from_mins(10));
+    }
+    assert_eq!(bench.post_without_token("ssh-ready"), State::Failed);
+}
+
+#[test]
 fn events_without_a_token_need_no_script_and_move_nothing_once_the_install_is_over() {
     let mut bench = Bench::foreign();
     assert_eq!(bench.post_without_token("install-start"), State::Installing);

@@ -3,6 +3,7 @@
 mod image;
 mod init;
 mod ipxe;
+mod templates;
 
 use std::{
     fs,

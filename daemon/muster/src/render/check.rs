@@ -1,11 +1,11 @@
 //! Rendering everything once, so that a mistake in a template shows before a machine boots.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, HashSet},
     sync::Arc,
 };
 
-use muster_core::mac::MacAddr;
+use muster_core::{mac::MacAddr, name::MachineName};
 
 use super::{Dialect, Document, RenderError, RuntimeBoot, Setup};
 use crate::{
@@ -13,31 +13,33 @@ use crate::{
     images,
 };
 
+/// Each with the first machine that it was found for.
 #[derive(Debug, thiserror::Error)]
-#[error("{}", .0.iter().map(|error| format!("error: {error}")).collect::<Vec<_>>().join("\n"))]
-pub struct Mistakes(BTreeSet<RenderError>);
+#[error("{}", .0.iter().map(|(error, machine)| format!("error: {error} (for {machine})")).collect::<Vec<_>>().join("\n"))]
+pub struct Mistakes(BTreeMap<RenderError, MachineName>);
 
 pub fn check(config: &Config) -> Result<(), Mistakes> {
-    let mut releases = BTreeMap::new();
+    let (mut releases, mut found, mut seen) = (BTreeMap::new(), BTreeMap::new(), HashSet::new());
     let mut check = |machine: &Machine, profile: &Profile| {
         let image = &profile.image;
         let release = releases
             .entry(image.name.clone())
             .or_insert_with(|| images::known_release(&config.server.state_dir, image));
-        mistakes(&Setup::preview_of(config, machine, profile, release.clone()))
+        for mistake in mistakes(&Setup::preview_of(config, machine, profile, release.clone())) {
+            found.entry(mistake).or_insert_with(|| machine.name.clone());
+        }
     };
-    let (mut found, mut seen) = (BTreeSet::new(), HashSet::new());
     for machine in config.machines.values() {
         let Some(profile) = &machine.profile else { continue };
         // The built-in templates work for every machine, and a lab may have thousands.
         if seen.insert((profile.name.clone(), profile.installer.word(), profile.image.name.clone()))
             || has_templates(profile)
         {
-            found.extend(check(machine, profile));
+            check(machine, profile);
         }
     }
     for profile in config.profiles.values().filter(|profile| !seen.iter().any(|(name, ..)| *name == profile.name)) {
-        found.extend(check(&sample_machine(profile), profile));
+        check(&sample_machine(profile), profile);
     }
     if found.is_empty() { Ok(()) } else { Err(Mistakes(found)) }
 }
@@ -58,7 +60,7 @@ fn sample_machine(profile: &Arc<Profile>) -> Machine {
     let nic = Nic { mac, ip: Some([192, 0, 2, 2].into()), network: None, default_route: true };
     Machine {
         file: Default::default(),
-        name: "sample".parse().expect("it is a name"),
+        name: "any-machine".parse().expect("it is a name"),
         nics: vec![nic],
         profile: Some(profile.clone()),
         membership: None,

@@ -1,0 +1,64 @@
+//! An operator's own templates.
+
+use std::fs;
+
+use crate::Controller;
+
+const SITE: &str = r#"
+server.state_dir = "state"
+image.rocky9 = { iso = "absent.iso", version = "9" }
+machine.node1 = { mac = "52:54:00:00:00:01", profile = "node", variables = { rack = 4 } }
+machine.node2 = { mac = "52:54:00:00:00:02", profile = "node" }
+
+[profile.node]
+installer = "kickstart"
+image = "rocky9"
+variables = { contact = "Ops & Co", selinux = false }
+"#;
+
+fn with_template(document: &str, template: &str) -> Controller {
+    let controller = Controller::with(&format!("{SITE}templates.{document} = 'own.j2'"));
+    fs::write(controller.0.path().join("own.j2"), template).unwrap();
+    controller
+}
+
+fn example(page: &str) -> &str {
+    page.split("```jinja\n").nth(1).unwrap().split("```").next().unwrap()
+}
+
+#[test]
+fn the_manuals_block_example_renders_for_each_machine() {
+    let controller = with_template("kickstart", example(include_str!("../../docs/templates.md")));
+    controller.output("check");
+    let kickstart = controller.output("render node1 kickstart");
+    for part in ["services --enabled=sshd\n", "selinux --permissive\n", "node1, rack 4: ask \"'Ops & Co'\""] {
+        assert!(kickstart.contains(part), "no {part:?} in\n{kickstart}");
+    }
+    assert!(controller.output("render node2 kickstart").contains("rack unknown"));
+}
+
+#[test]
+fn a_whole_template_must_keep_the_handshake() {
+    let whole = example(include_str!("../../docs/kickstart.md"));
+    assert!(with_template("kickstart", whole).output("render node1 kickstart").starts_with("%include"));
+    let without = whole.replace("{{ handshake.begin }}", "");
+    assert!(with_template("kickstart", &without).error("check", 1).contains("needs {{ handshake.begin }}"));
+}
+
+#[test]
+fn a_variable_that_one_machine_lacks_stops_check_and_serve_with_its_line() {
+    let controller =
+        with_template("ipxe", "{% extends 'ipxe' %}\n{% block before_boot %}\necho {{ vars.rack }}\n{% endblock %}");
+    assert!(controller.output("render node1 ipxe").contains("\necho 4\nkernel "));
+    for command in ["check", "serve"] {
+        assert!(controller.error(command, 1).ends_with("own.j2:3: `vars.rack` is undefined (for node2)\n"));
+    }
+}
+
+#[test]
+fn an_image_that_the_installer_cannot_use_is_an_error() {
+    let with_image = |keys| Controller::with(&SITE.replace("version = \"9\"", keys)).error("check", 1);
+    assert!(with_image("distribution = 'ubuntu', version = '24.04'").contains("write installer = \"autoinstall\""));
+    assert!(with_image("version = '7.9'").contains("Enterprise Linux from 8"));
+    assert!(Controller::with(SITE).error("render node1 user-data", 1).contains("takes `kickstart`"));
+}

@@ -4,12 +4,12 @@
 set -euo pipefail
 
 # dracut-core, because `dracut` would replace the host's own initramfs generator.
-apt_packages=(gcc libc6-dev make git ca-certificates curl shellcheck util-linux iproute2
+apt_packages=(python3-pip gcc libc6-dev make git ca-certificates curl shellcheck util-linux iproute2
     qemu-system-x86 ovmf seabios ipxe ipxe-qemu openssh-client tftp-hpa isc-dhcp-client
     mmdebstrap debian-archive-keyring fdisk e2fsprogs xfsprogs dosfstools mtools
     dracut-core busybox dropbear-bin zstd xz-utils kmod udev cpio xorriso)
 # Untried. The names are Fedora's; apt and dpkg only fetch and unpack the lab's Debian guests.
-dnf_packages=(gcc glibc-devel make git-core ca-certificates curl ShellCheck util-linux iproute
+dnf_packages=(python3-pip gcc glibc-devel make git-core ca-certificates curl ShellCheck util-linux iproute
     qemu-system-x86-core edk2-ovmf seabios-bin ipxe-bootimgs-x86 ipxe-roms-qemu openssh-clients
     tftp dhcp-client apt dpkg debian-keyring perl e2fsprogs xfsprogs dosfstools mtools
     dracut busybox dropbear zstd xz kmod systemd-udev cpio xorriso)

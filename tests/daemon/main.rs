@@ -1,11 +1,14 @@
 //! The real daemon in a namespace, with the test playing its machines over HTTP.
 
 mod boot_port;
+mod desk;
 mod event_sink;
 mod foreign;
 mod host_network;
 mod ignition;
 mod images;
+mod installed_system;
+mod kickstart;
 mod orders;
 mod rescue;
 mod rig;

@@ -7,6 +7,7 @@ mod kubernetes;
 mod live;
 mod loaders;
 mod peers;
+mod pykickstart;
 mod ramdisk;
 mod toolbox;
 
@@ -21,6 +22,7 @@ pub use kubernetes::kubernetes;
 pub use live::{LiveSystem, live_system, overlay};
 pub use loaders::{ipxe, old_ipxe, old_signed_loaders, signed_loaders};
 pub use peers::Peer;
+pub use pykickstart::Pykickstart;
 pub use ramdisk::ramdisk;
 pub use toolbox::Toolbox;
 
@@ -36,5 +38,7 @@ pub fn prepare() -> Result<()> {
     ipxe()?;
     peers::folder()?;
     toolbox::folder()?;
+    toolbox::installed_system()?;
+    live_system()?;
     Ok(())
 }

@@ -4,7 +4,7 @@
 use std::{
     fs::{self, Permissions},
     os::unix::fs::PermissionsExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use anyhow::Result;
@@ -15,6 +15,8 @@ use crate::{CommandExt, Namespace, cache::Cache, files, tethered};
 
 const PACKAGES: &str = "dash coreutils grep sed debianutils libc-bin mount passwd iproute2 systemd \
     network-manager netplan-generator ifupdown ignition";
+const INSTALLED_PACKAGES: &str = "apt dnf openssh-server dropbear-bin sudo ca-certificates tzdata locales chrony \
+    containerd grub-common gpg gpg-agent busybox mount iproute2";
 const ARCHIVE: &str = "root.tar.zst";
 
 /// A throwaway Debian 13 root, with a network namespace of its own.
@@ -28,8 +30,17 @@ impl Toolbox {
     pub const IGNITION: &str = "/usr/lib/dracut/modules.d/30ignition/ignition";
 
     pub fn new() -> Result<Self> {
+        Self::from(&folder()?)
+    }
+
+    /// One whose packages are set up, as an installer leaves them.
+    pub fn installed_system() -> Result<Self> {
+        Self::from(&installed_system()?)
+    }
+
+    fn from(folder: &Path) -> Result<Self> {
         let root = files::scratch_directory()?;
-        tethered("tar").arg("-xf").arg(folder()?.join(ARCHIVE)).arg("-C").arg(root.path()).checked()?;
+        tethered("tar").arg("-xf").arg(folder.join(ARCHIVE)).arg("-C").arg(root.path()).checked()?;
         Ok(Self { root, namespace: Namespace::new()? })
     }
 
@@ -61,6 +72,19 @@ pub(super) fn folder() -> Result<PathBuf> {
         let scratch = files::scratch_directory()?;
         let root = scratch.path().join("root");
         Archive::open(DEBIAN_13)?.extract(&PACKAGES.split_whitespace().collect::<Vec<_>>(), &root)?;
-        tethered("tar").arg("--zstd").arg("-cf").arg(out.join(ARCHIVE)).arg("-C").arg(root).arg(".").checked().map(drop)
+        pack(&root, out)
     })
+}
+
+pub(super) fn installed_system() -> Result<PathBuf> {
+    Cache::open()?.get("installed-system", INSTALLED_PACKAGES, |out| {
+        let scratch = files::scratch_directory()?;
+        let root = scratch.path().join("root");
+        Archive::open(DEBIAN_13)?.bootstrap(&INSTALLED_PACKAGES.split_whitespace().collect::<Vec<_>>(), &root)?;
+        pack(&root, out)
+    })
+}
+
+fn pack(root: &Path, out: &Path) -> Result<()> {
+    tethered("tar").arg("--zstd").arg("-cf").arg(out.join(ARCHIVE)).arg("-C").arg(root).arg(".").checked().map(drop)
 }

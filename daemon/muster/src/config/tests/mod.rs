@@ -4,6 +4,7 @@ mod ignition;
 mod links;
 mod mistakes;
 mod secrets;
+mod system;
 mod values;
 
 use std::{fs, path::PathBuf};

@@ -3,6 +3,7 @@
 mod accidents;
 mod bad_orders;
 mod full;
+mod kickstart;
 mod main_job;
 mod story;
 mod used_disk;

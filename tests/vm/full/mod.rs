@@ -7,4 +7,5 @@ mod firmware;
 mod host_network;
 mod images;
 mod networks;
+mod real_iso;
 mod secure_boot;

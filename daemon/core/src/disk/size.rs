@@ -2,6 +2,8 @@
 
 use std::{fmt, ops::RangeInclusive, str::FromStr};
 
+use crate::text::parse_byte_size;
+
 /// `480GB`, `>= 1TiB` or `400GB-2TB`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SizeRange {
@@ -19,24 +21,13 @@ pub enum BadSize {
     Backwards(String),
 }
 
-const TB: f64 = 1e12;
-const UNITS: [(&str, f64); 6] = [
-    ("MB", 1e6),
-    ("GB", 1e9),
-    ("TB", TB),
-    ("MiB", (1_u64 << 20) as f64),
-    ("GiB", (1_u64 << 30) as f64),
-    ("TiB", (1_u64 << 40) as f64),
-];
-
 /// The true sizes of disks that are sold as this one. 1% keeps 500 GB apart from 512 GB, but
 /// 1024 GB is sold as 1 TB.
 fn sold_as(text: &str) -> Option<RangeInclusive<u64>> {
     let text = text.trim();
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.')?);
-    let (_, unit) = UNITS.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim()))?;
-    let bytes = number.parse::<f64>().ok().filter(|number| *number > 0.0)? * unit;
-    let above = if unit == TB { 1.025 } else { 1.01 };
+    // A bare `480G` could be either kind of gigabyte, and so either of two disks.
+    let bytes = parse_byte_size(text).filter(|bytes| *bytes > 0 && text.ends_with(['B', 'b']))? as f64;
+    let above = if text.to_ascii_uppercase().ends_with("TB") { 1.025 } else { 1.01 };
     Some((bytes * 0.99) as u64..=(bytes * above) as u64)
 }
 

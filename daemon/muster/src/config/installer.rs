@@ -26,7 +26,7 @@ pub enum Installer {
     Custom,
 }
 
-const OFFERED: &[Installer] = &[
+const ALL: &[Installer] = &[
     Installer::Kickstart,
     Installer::Ignition,
     Installer::Preseed,
@@ -81,7 +81,7 @@ pub(super) fn read(
     table: &Table,
     images: &Catalog<ImageName, Image>,
 ) -> Checked<(Installer, Arc<Image>)> {
-    let choices: Vec<_> = OFFERED.iter().map(|installer| (installer.word(), *installer)).collect();
+    let choices: Vec<_> = ALL.iter().map(|installer| (installer.word(), *installer)).collect();
     let installer = table.optional("installer", |name| name.choice(&choices));
     let image = table.optional("image", |name| images.find(name));
     let lacks = |key: &str, mend: &str| {
@@ -99,7 +99,7 @@ pub(super) fn read(
         return Ok((installer, image));
     }
     let needs = spelling::alternatives(installer.image_keys());
-    let others: Vec<_> = OFFERED.iter().copied().filter(fits).map(Installer::word).collect();
+    let others: Vec<_> = ALL.iter().copied().filter(fits).map(Installer::word).collect();
     Err(table.get("image").or(table.get("installer")).unwrap_or(owner).refuse(
         format!("the installer \"{installer}\" needs an image with {needs}, and `{}` has none", image.name),
         format!("choose another image, or the installer {}", spelling::alternatives(&others)),

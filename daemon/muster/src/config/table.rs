@@ -76,7 +76,7 @@ fn refuse_key(value: Value, shape: &Shape) -> Option<&'static str> {
     let known: Vec<&str> = shape.keys().collect();
     if let Some(unsupported) = unsupported::key(kind, key) {
         value.refuse_key(format!("this version of muster does not support `{key}`"), unsupported.mend);
-        return unsupported.replaces;
+        return None;
     }
     value.refuse_key(format!("unknown key `{key}` in this {kind} table"), spelling::suggest(key, &known));
     spelling::nearest(key, &known)

@@ -3,8 +3,6 @@
 pub struct Keys {
     kinds: &'static [&'static str],
     keys: &'static [&'static str],
-    /// The key whose absence is then no second mistake.
-    pub replaces: Option<&'static str>,
     pub mend: &'static str,
 }
 
@@ -12,13 +10,11 @@ const KEYS: &[Keys] = &[
     Keys {
         kinds: &["cluster"],
         keys: &["api_vip", "ingress_vip", "method", "base_domain", "pull_secret_file", "bootstrap"],
-        replaces: None,
         mend: "remove it; this version joins workers to an existing kubeadm cluster, given by its `kubeconfig`",
     },
     Keys {
         kinds: &["machine"],
         keys: &["bmc", "power"],
-        replaces: None,
         mend: "remove it; this version boots machines that you switch on yourself",
     },
 ];

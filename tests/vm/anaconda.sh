@@ -21,6 +21,7 @@ for program in base64 chcon comm install mkfifo nohup printf setsid stat test '[
     rm -f "/usr/bin/$program"
 done
 mkdir -p /run/install /mnt/sysroot
+mount -t efivarfs none /sys/firmware/efi/efivars
 curl -fsS -o /run/install/ks.cfg "$(argument inst.ks)" || exit
 awk '/^%end/ { file = "" } /^%(pre|post|onerror)/ { file = "/tmp/section." substr($1, 2) "." NR + 1000 } file { print >file }' \
     /run/install/ks.cfg
@@ -43,5 +44,7 @@ curl -fsS "$(sed -n 's/^url --url=//p' /run/install/ks.cfg)/Packages/system.img.
 udevadm settle && blockdev --rereadpt "$disk" && udevadm settle
 mount "${disk}3" /mnt/sysroot && mkdir -p /mnt/sysroot/boot/efi && mount "${disk}2" /mnt/sysroot/boot/efi
 for directory in dev proc sys; do mount --bind /$directory /mnt/sysroot/$directory; done
+efibootmgr -q -c -L Rocky -d "$disk" -p 2
 run_sections post
+efibootmgr >/mnt/sysroot/boot-entries
 umount -R /mnt/sysroot && reboot

@@ -71,6 +71,9 @@ fn pre_onerror_and_post_carry_a_machine_through_a_failure_to_installed() -> Resu
         let id = daemon.machine(NODE)?["install"]["id"].to_string().replace('"', "");
         let facts = "hostname; cat /made-by-script /etc/muster/install-id; ls /etc/NetworkManager/system-connections";
         assert_eq!(ssh(&daemon, facts)?, format!("node1\nops\n{id}\nmuster0.nmconnection"));
+        let entries = ssh(&daemon, "cat /boot-entries")?;
+        let number = |mark| entries.lines().find(|line| line.contains(mark)).map(|line| &line[4..8]).unwrap_or("none");
+        assert!(entries.contains(&format!("BootOrder: {},{},", number("PXEv4"), number("Rocky"))), "{entries}");
         vm.stop()?;
         assert!(fs::read(&system.path)?[2047 * 512..].starts_with(format!("muster-install-id={id}\n").as_bytes()));
         assert_eq!(data.sha256()?, data_before);

@@ -14,11 +14,11 @@ use super::debian::{Archive, DEBIAN_13};
 use crate::{CommandExt, cache::Cache, files, tethered};
 
 const PACKAGES: &str = "bash coreutils sed grep mawk findutils diffutils tar gzip zstd curl openssh-server \
-    util-linux mount fdisk udev kmod lvm2 mdadm e2fsprogs dosfstools iproute2 busybox";
+    util-linux mount fdisk udev kmod lvm2 mdadm e2fsprogs dosfstools iproute2 efibootmgr busybox";
 
 /// What QEMU's devices, RAID, LVM and the usual file systems need.
 const MODULES: &str = "virtio_pci virtio_rng virtio_net sd_mod xhci_pci usb_storage virtio_blk virtio_scsi \
-    dm_mod raid1 crc32c_generic ext4 vfat nls_cp437 nls_ascii nls_utf8";
+    dm_mod raid1 crc32c_generic ext4 vfat nls_cp437 nls_ascii nls_utf8 efivarfs";
 
 /// An emulated CPU unpacks every megabyte.
 const TIDY: &str = "rm -rf dev/* var/* etc/apt usr/share/doc usr/share/man usr/share/info usr/share/locale \

@@ -11,11 +11,6 @@ clear_disks_for_layout() {
     clear_ordered_disks
 }
 
-# Another disk may hold the volume group of an earlier install, and two of one name do not boot.
-volume_group() {
-    echo "system_$(echo "$INSTALL_ID" | cut -c 1-8)"
-}
-
 add_kernel_args() {
     extend_boot_entries
 }

@@ -13,10 +13,11 @@ start_sshd() {
 # %pre writes the storage section from what this leaves.
 prepare_install() {
     step clear "clearing $DISK"
+    [ $((DISK_BYTES / 1048576)) -gt "$SIZED_MIB" ] ||
+        fail "the partitions need more than $SIZED_MIB MiB, and $DISK has $((DISK_BYTES / 1048576)); nothing was written"
     clear_ordered_disks
     trust_certificates_here
-    # Another disk may hold the volume group of an earlier install, and two of one name do not boot.
-    printf 'disk=%s\nvolume_group=system_%s\n' "$DISK_NAME" "$(echo "$INSTALL_ID" | cut -c 1-8)" >"$RUN/target"
+    printf 'disk=%s\nvolume_group=%s\n' "$DISK_NAME" "$(volume_group)" >"$RUN/target"
     note "Anaconda is installing on $DISK"
 }
 
@@ -24,31 +25,52 @@ anaconda_logs() {
     cat /tmp/packaging.log /tmp/dbus.log /tmp/anaconda.log 2>/dev/null
 }
 
-# The last line of a traceback names the exception.
+# last_entry PATTERN: the last line of the logs that matches, with the lines that continue it.
+last_entry() {
+    anaconda_logs | awk -v start="$1" '$0 ~ start { entry = $0; open = 1; next }
+        /^[0-9][0-9]:/ { open = 0 } open && NF { entry = entry " " $0 } END { if (entry) print entry }'
+}
+
+# Prints the header of a script that has failed and may not. Anaconda logs the failure of any.
+failed_script() {
+    local line
+    for line in $(anaconda_logs | sed -n 's/.*Error code [0-9]* running the kickstart script at line \([0-9]*\).*/\1/p'); do
+        sed -n "${line}s/^ *\(%.*--erroronfail.*\)/the kickstart's \1 at line $line has failed/p" /run/install/ks.cfg
+    done
+}
+
+# Anaconda runs no %onerror for these.
+unreported_error() {
+    { last_entry ' ERR kickstart.parsing: ' | sed 's/^.* ERR kickstart.parsing: //' && failed_script; } | head -n 1
+}
+
+# The end of a traceback names the exception.
 installer_cause() {
     {
-        anaconda_logs | grep -E ' (ERR|CRT) ' | sed -E 's/^.* (ERR|CRT) +//'
-        grep -hsE '^[A-Za-z_.]+(Error|Exception): ' /tmp/anaconda.log
-        grep -hs -A 3 ' ERR kickstart.parsing: ' /tmp/anaconda.log | sed 's/^.* ERR kickstart.parsing: //' | tr '\n' ' '
-    } | grep . | tail -n 1
+        unreported_error
+        last_entry '^[A-Za-z_.]+(Error|Exception): '
+        last_entry ' (ERR|CRT) ' | sed -E 's/^[^ ]+ (ERR|CRT) +//'
+    } | head -n 1
 }
 
 installer_log() {
-    tail -n 10 /tmp/packaging.log 2>/dev/null
-    tail -n 20 /tmp/anaconda.log
+    local log newest=
+    tail -n 8 /tmp/packaging.log 2>/dev/null
+    tail -n 14 /tmp/anaconda.log
+    for log in /tmp/ks-script-*.log; do
+        # shellcheck disable=SC3013 # Anaconda's shell is bash.
+        [ ! -s "$log" ] || [ "$newest" -nt "$log" ] || newest=$log
+    done
+    [ -z "$newest" ] || tail -n 8 "$newest"
 }
 
-# Anaconda runs no %onerror for a kickstart file that it cannot parse.
 watch_installer() {
-    local task
-    if grep -qs ' ERR kickstart.parsing: ' /tmp/anaconda.log; then
-        installer_cause
-        return
-    fi
-    task=$(anaconda_logs | sed -n 's/.*Task started: //p' | tail -n 1)
-    [ "$task" != "$(cat "$RUN/task" 2>/dev/null)" ] || return 0
-    printf '%s\n' "$task" >"$RUN/task"
-    note "Anaconda: $task"
+    unreported_error
+    note_task "Anaconda" "$(anaconda_logs | sed -n 's/.*Task started: //p' | tail -n 1)"
+}
+
+add_kernel_args() {
+    grep -qsE '^ *bootloader .*--append' /run/install/ks.cfg || extend_boot_entries
 }
 
 # An operator's template that sets up a device has the last word.

@@ -347,6 +347,18 @@ shake_hands() {
 
 # --- While a distribution's installer has the disk
 
+# Another disk may hold the volume group of an earlier install, and two of one name do not boot.
+volume_group() {
+    echo "system_$(echo "$INSTALL_ID" | cut -c 1-8)"
+}
+
+# note_task INSTALLER TASK: says it once.
+note_task() {
+    [ "$2" != "$(cat "$RUN/task" 2>/dev/null)" ] || return 0
+    printf '%s\n' "$2" >"$RUN/task"
+    note "$1: $2"
+}
+
 # give_up STEP CAUSE. Never returns: the installer would reboot, and its logs would be lost.
 give_up() {
     if mkdir "$RUN/given-up" 2>/dev/null; then

@@ -41,15 +41,39 @@ fn the_manuals_block_example_renders_for_each_machine() {
 fn a_whole_template_must_keep_the_handshake() {
     let whole = example(include_str!("../../docs/kickstart.md"));
     assert!(with_template("kickstart", whole).output("render node1 kickstart").starts_with("%include"));
-    let without = whole.replace("{{ handshake.begin }}", "");
-    assert!(with_template("kickstart", &without).error("check", 1).contains("needs {{ handshake.begin }}"));
+    let mistakes = [
+        ("{{ handshake.begin }}", "", "needs {{ handshake.begin }}"),
+        ("%include /tmp/muster-disk.ks", "", "which hides the other disks"),
+        (" --nochroot", "", "with --nochroot"),
+        ("autopart", "ignoredisk --only-use=sda", "writes `ignoredisk` itself"),
+        ("%end\n%onerror", "%onerror", "`%post --nochroot --erroronfail` lacks its `%end`"),
+    ];
+    for (right, wrong, cause) in mistakes {
+        assert!(with_template("kickstart", &whole.replace(right, wrong)).error("check", 1).contains(cause), "{cause}");
+    }
+}
+
+#[test]
+fn a_block_or_a_condition_on_one_line_ends_that_line() {
+    let blocks =
+        "{% block storage %}autopart{% endblock %}{% block commands %}{% if true %}a{% endif %}\nb{% endblock %}";
+    let kickstart =
+        with_template("kickstart", &format!("{{% extends 'kickstart' %}}{blocks}")).output("render node1 kickstart");
+    assert!(kickstart.contains("\nautopart\nSTORAGE\n") && kickstart.contains("\na\nb\n%include"), "{kickstart}");
+}
+
+#[test]
+fn kernel_arguments_that_anaconda_would_run_are_left_to_the_runtime() {
+    let controller = Controller::with(&format!("{SITE}kernel_args = 'a=$(id) quiet'"));
+    assert!(controller.output("render node1 kickstart").contains("\nbootloader\n"));
+    assert!(controller.output("render node1 order").contains("KERNEL_ARGS='a=$(id) quiet'"));
 }
 
 #[test]
 fn a_variable_that_one_machine_lacks_stops_check_and_serve_with_its_line() {
     let controller =
         with_template("ipxe", "{% extends 'ipxe' %}\n{% block before_boot %}\necho {{ vars.rack }}\n{% endblock %}");
-    assert!(controller.output("render node1 ipxe").contains("\necho 4\nkernel "));
+    assert!(controller.output("render node1 ipxe").contains("\necho 4\n\nkernel "));
     for command in ["check", "serve"] {
         assert!(controller.error(command, 1).ends_with("own.j2:3: `vars.rack` is undefined (for node2)\n"));
     }

@@ -30,7 +30,7 @@ packages = "vim @development kernel-*"
 repositories = { name = "epel", url = "https://mirror.example/$releasever/", unsigned = true }
 proxy = "http://me:p%40ss@proxy.example:3128"
 serial_console = "ttyS1"
-kernel_args = "a='b' c=\"$(d)\" %end"
+kernel_args = "a='b' c=(d)#e %end"
 partitions = [{ mount = "/", size = "20GiB" }, { mount = "swap", size = "2G" }, { mount = "/var", size = "rest", filesystem = "ext4" }]
 "#;
 const LVM: &str = r#"
@@ -51,6 +51,7 @@ json.dump({
     "root": data.rootpw.password,
     "users": {user.name: user.gecos for user in data.user.userList},
     "disks": [data.ignoredisk.onlyuse, data.clearpart.drives] + [part.disk for part in data.partition.partitions],
+    "passphrase": data.partition.partitions[-1].passphrase,
     "proxies": [data.url.proxy] + [repo.proxy for repo in data.repo.repoList],
 }, sys.stdout)
 "#;
@@ -63,9 +64,9 @@ fn desk(distribution: &str, version: &str, keys: &str) -> Result<Desk> {
 
 /// The file, beside the storage section that its %pre writes once `sdb` is chosen.
 fn after_pre(desk: &Desk) -> Result<PathBuf> {
-    let kickstart =
-        desk.render("kickstart")?.replace("/tmp/muster-storage.ks", &desk.path("storage.ks").to_string_lossy());
-    let after_handshake = kickstart.split_once("|| exit 1\n").and_then(|(_, rest)| rest.split_once("\n%end\n"));
+    let kickstart = desk.render("kickstart")?.replace("/tmp/muster-", &desk.path("").to_string_lossy());
+    let after_handshake =
+        kickstart.split_once("/run/muster/target &&").and_then(|(_, rest)| rest.split_once("\n%end\n"));
     let script = after_handshake.context("no %pre")?.0;
     Command::new("bash").args(["-ec", script]).envs([("disk", "sdb"), ("volume_group", "system_1")]).checked()?;
     desk.write("kickstart.ks", kickstart)
@@ -110,15 +111,17 @@ fn the_parser_reads_back_every_value_as_it_was_given() -> Result<()> {
         "own.j2",
         "{% extends 'kickstart' %}\r\n{% block commands %}\r\nuser --name=a --gecos={{ vars.short }}\r\n\
          user --name=b --gecos=\"<{{ vars.short }}>\"\r\n{% endblock %}\r\n\
+         {% block storage %}{{ super() }}part /secret --size=1 --ondisk=$disk --encrypted --passphrase={{ vars.short }}{% endblock %}\
          {% block sections %}\r\n%post\r\nprintf %s \"{{ vars.long }}\"\r\n%end\r\n{% endblock %}",
     )?;
     let parser = Pykickstart::new()?;
     let read: Value = serde_json::from_str(&parser.python().args(["-c", READ_BACK]).arg(after_pre(&desk)?).checked()?)?;
 
     assert_eq!(read["users"], json!({"ops": "", "guest": "", "a": HOSTILE, "b": format!("<{HOSTILE}>")}));
-    assert_eq!(read["append"], "console=tty0 console=ttyS1,115200n8 a='b' c=\"$(d)\" %end");
+    assert_eq!(read["append"], "console=tty0 console=ttyS1,115200n8 a='b' c=(d)#e %end");
     assert_eq!(read["packages"], json!(["kernel-*", "openssh-server", "sudo", "vim"]));
-    assert_eq!(read["disks"], json!([["sdb"], ["sdb"], "sdb", "sdb", "sdb"]));
+    assert_eq!(read["disks"], json!([["sdb"], ["sdb"], "sdb", "sdb", "sdb", "sdb"]));
+    assert_eq!(read["passphrase"], HOSTILE);
     assert_eq!(read["proxies"], json!(["", "http://me:p%40ss@proxy.example:3128"]));
     let scripts: Vec<String> = serde_json::from_value(read["scripts"].clone())?;
     let run = |script: &str| Command::new("bash").args(["-ec", script]).checked();

@@ -28,13 +28,13 @@ awk '/^%end/ { file = "" } /^%(pre|post|onerror)/ { file = "/tmp/section." subst
 
 blkid -p /dev/vdb | grep -q PTTYPE && is_second_try=yes
 run_sections pre
-disk=/dev/$(sed -n 's/^ignoredisk --only-use=//p' /tmp/muster-storage.ks)
+disk=/dev/$(sed -n 's/^ignoredisk --only-use=//p' /tmp/muster-disk.ks)
 blkid -p "$disk" && echo "$disk has not been cleared" && exit 1
 
 if [[ -z $is_second_try ]]; then
     echo 'label: gpt' | sfdisk -q "$disk"
     printf '%s\n' '10:00:00,000 CRT exception: Traceback (most recent call last):' \
-        'pyanaconda.errors.NonInteractiveError: missing packages: "nonesuch"' >/tmp/anaconda.log
+        'pyanaconda.errors.NonInteractiveError: missing packages:' '"nonesuch"' '10:00:01,000 DBG exception: done' >/tmp/anaconda.log
     run_sections onerror
     exit 1
 fi

@@ -62,7 +62,7 @@ fn pre_onerror_and_post_carry_a_machine_through_a_failure_to_installed() -> Resu
         let failure = &daemon.machine(NODE)?["failure"];
         assert_eq!(failure["cause"], "pyanaconda.errors.NonInteractiveError: missing packages: \"nonesuch\"");
         assert!(failure["log"].to_string().contains("CRT exception: Traceback"));
-        assert!(ssh(&daemon, "cat /tmp/muster-storage.ks")?.starts_with("ignoredisk --only-use=vdb\n"));
+        assert!(ssh(&daemon, "cat /tmp/muster-storage.ks")?.contains("--drives=vdb\n"));
 
         daemon.cli(&["install", NODE, "--wipe"])?;
         wait_for_state(&daemon, "installed")?;

@@ -16,6 +16,10 @@ const KICKSTART: Template = Template {
 };
 pub(super) const HOOKS: &str = include_str!("../../../../templates/kickstart.sh");
 
+const ONLY_DISK: &str = "/tmp/muster-disk.ks";
+const SECTIONS: [&str; 9] =
+    ["%pre", "%pre-install", "%post", "%onerror", "%traceback", "%packages", "%addon", "%anaconda", "%certificate"];
+
 const OLDEST_EL: u32 = 8;
 /// The first with `timesource`.
 const TIMESOURCE_EL: u32 = 9;
@@ -74,23 +78,62 @@ pub(super) fn render(setup: &Setup) -> Result<String, RenderError> {
     values["has_timesource"] =
         json!(major.is_none_or(|it| it >= if is_fedora { TIMESOURCE_FEDORA } else { TIMESOURCE_EL }));
     values["major_version"] = json!(major);
-    let begin = Setup::runtime_phase("begin");
+    // Anaconda puts them between double quotes in a file that a shell reads. The runtime adds such ones itself.
+    let arguments = setup.kernel_args();
+    values["appended_args"] = json!(Some(&arguments).filter(|words| !words.concat().contains(['$', '`', '"', '\\'])));
+    let (fetch, begin) = (setup.fetch_runtime(), Setup::runtime_phase("begin"));
+    let begin = format!(
+        "{fetch} &&\n    {begin} && . /run/muster/target &&\n    echo \"ignoredisk --only-use=$disk\" >{ONLY_DISK} || exit 1"
+    );
     // The installed system's root in every supported version.
     let finish = Setup::runtime_phase("finish /mnt/sysroot");
-    let handshake = [
-        ("begin", format!("{} &&\n    {begin} && . /run/muster/target || exit 1", setup.fetch_runtime())),
-        ("finish", finish.clone()),
-        ("error", Setup::runtime_phase("error")),
-    ];
+    values["handshake"] =
+        json!({"begin": code(&begin), "finish": code(&finish), "error": code(&Setup::runtime_phase("error"))});
     let own = setup.profile.templates.own.get(KICKSTART.name);
-    values["handshake"] = handshake.into_iter().map(|(phase, lines)| (phase, code(&lines))).collect();
     let text = KICKSTART.render_own(own, &values)?;
-    match own {
-        Some(own) if !(text.contains(&begin) && text.contains(&finish) && text.contains("--only-use=$disk")) => {
-            let cause = "a whole template needs {{ handshake.begin }} and `ignoredisk --only-use=$disk` in %pre, \
-                         and {{ handshake.finish }} in %post --nochroot; or begin it with {% extends \"kickstart\" %}";
-            Err(RenderError::new(own.path.display().to_string(), cause))
-        }
+    match own.map(|own| (own, check_sections(&text, &begin, &finish))) {
+        Some((own, Err(cause))) => Err(RenderError::new(own.path.display().to_string(), cause)),
         _ => Ok(text),
     }
+}
+
+/// Anaconda finds such mistakes only after the disk is cleared, or would erase every disk by them.
+fn check_sections(text: &str, begin: &str, finish: &str) -> Result<(), String> {
+    let (mut commands, mut sections, mut is_open) = (Vec::new(), Vec::<(&str, String)>::new(), false);
+    for line in text.lines() {
+        match (line.split_whitespace().next().unwrap_or_default(), sections.last_mut().filter(|_| is_open)) {
+            ("%end", Some(_)) => is_open = false,
+            ("%end", None) => return Err("it has an `%end` outside any section; remove that".to_owned()),
+            (word, Some((header, _))) if SECTIONS.contains(&word) => {
+                return Err(format!("`{header}` lacks its `%end`"));
+            }
+            (_, Some((_, body))) => body.extend([line, "\n"]),
+            (word, None) if SECTIONS.contains(&word) => {
+                sections.push((line.trim(), String::new()));
+                is_open = true;
+            }
+            (_, None) => commands.push(line.trim()),
+        }
+    }
+    let of_kind = |kind| sections.iter().filter(move |(header, _)| header.split_whitespace().next() == Some(kind));
+    let need = if let Some((header, _)) = sections.last().filter(|_| is_open) {
+        return Err(format!("`{header}` lacks its `%end`"));
+    } else if !of_kind("%pre")
+        .next()
+        .is_some_and(|(header, body)| header.contains("--erroronfail") && body.contains(begin))
+    {
+        "{{ handshake.begin }} in its first %pre, with --erroronfail".to_owned()
+    } else if !of_kind("%post")
+        .next_back()
+        .is_some_and(|(header, body)| header.contains("--nochroot") && body.contains(finish))
+    {
+        "{{ handshake.finish }} in its last %post, with --nochroot".to_owned()
+    } else if !commands.contains(&format!("%include {ONLY_DISK}").as_str()) {
+        format!("`%include {ONLY_DISK}`, which hides the other disks")
+    } else if text.lines().any(|line| line.split_whitespace().next() == Some("ignoredisk")) {
+        return Err("muster writes `ignoredisk` itself; remove it, and choose the disk with the `disk` key".to_owned());
+    } else {
+        return Ok(());
+    };
+    Err(format!("a whole template needs {need}; or begin it with {{% extends \"kickstart\" %}}"))
 }

@@ -115,6 +115,7 @@ fn system(setup: &Setup, details: &InstallDetails) -> Result<Value, RenderError>
         "PROXY_URL": setup.proxy().unwrap_or_default(),
         "NO_PROXY_HOSTS": setup.no_proxy().join(","),
         "CA_CERTIFICATES": String::from_iter(system.ca_certificates.iter().map(|certificate| &*certificate.0)),
+        "SIZED_MIB": system.partitions.iter().filter_map(|partition| partition.size_mib).sum::<u64>(),
         "HAS_MIRRORS": if system.registry_mirrors.is_empty() { "no" } else { "yes" },
         "KERNEL_ARGS": setup.kernel_args().join(" "),
         "GRUB_KERNEL_ARGS": grub_args,

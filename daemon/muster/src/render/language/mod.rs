@@ -108,7 +108,10 @@ impl Template {
 
     pub fn render_data(&self, own: Option<&OwnTemplate>, values: &impl Serialize) -> Result<Value, RenderError> {
         data::parse(&self.mark(own, values)?).map_err(|complaint| {
-            RenderError::new(self.entry_name(own), format!("what it renders is not valid YAML or JSON: {complaint}"))
+            RenderError::new(
+                self.entry_name(own),
+                format!("what it renders is not valid YAML or JSON; in that text, {complaint}"),
+            )
         })
     }
 
@@ -124,6 +127,8 @@ impl Template {
         let mut environment = environment(marked.clone()).map_err(explain)?;
         environment.add_template(self.name, self.source).map_err(explain)?;
         if let Some(own) = own {
+            // Ours drop the line break after a tag. In theirs, that would join two commands unnoticed.
+            environment.set_syntax(SyntaxConfig::builder().keep_trailing_newline(true).build().map_err(explain)?);
             environment.add_template(&name, &own.text).map_err(explain)?;
         }
         let template = environment.get_template(&name).map_err(explain)?;
@@ -186,6 +191,11 @@ fn explain(entry: &str, error: &Error) -> RenderError {
     let expression = error.template_source().zip(error.range()).and_then(|(source, range)| source.get(range));
     let cause = match (error.kind(), expression, error.detail()) {
         (ErrorKind::UndefinedError, Some(expression), _) => format!("`{expression}` is undefined, or has no value"),
+        (kind, _, Some(detail)) if detail.contains("end of comment") => {
+            format!(
+                "{kind}: `{{#` begins a comment; put shell such as `${{#name}}` between {{% raw %}} and {{% endraw %}}"
+            )
+        }
         (kind, _, Some(detail)) => format!("{kind}: {detail}"),
         (kind, ..) => kind.to_string(),
     };

@@ -28,7 +28,31 @@ pub(super) fn mistake(
     let stray = tags(source, "block").filter(|(_, name)| extends && !known.contains(name));
     let stray =
         stray.map(|(line, name)| (line, format!("there is no block `{name}`; there are: {}", known.join(", "))));
-    undefined.chain(stray).min()
+    let lost = extends.then(|| text_outside_blocks(source)).flatten();
+    let lost = lost
+        .map(|at| (line_at(source, at), "after `extends`, text outside a block is lost; move it into one".to_owned()));
+    undefined.chain(stray).chain(lost).min()
+}
+
+/// The offset of the first.
+fn text_outside_blocks(source: &str) -> Option<usize> {
+    let (mut rest, mut depth) = (source, 0_i32);
+    loop {
+        let start = ["{%", "{#"].iter().filter_map(|mark| rest.find(mark)).min().unwrap_or(rest.len());
+        if let Some(at) = rest[..start].find(|c: char| !c.is_whitespace()).filter(|_| depth <= 0) {
+            return Some(source.len() - rest.len() + at);
+        }
+        let is_comment = rest[start..].starts_with("{#");
+        let (tag, after) = rest.get(start + 2..)?.split_once(if is_comment { "#}" } else { "%}" })?;
+        rest = after;
+        match tag.trim_matches(['-', '+']).split_whitespace().next().filter(|_| !is_comment) {
+            Some("block" | "macro") => depth += 1,
+            Some("set") if !tag.contains('=') => depth += 1,
+            Some("endblock" | "endmacro" | "endset") => depth -= 1,
+            Some("raw") => rest = rest.split_once("endraw")?.1.split_once("%}")?.1,
+            _ => {}
+        }
+    }
 }
 
 /// Whether the template reckons with the variable's absence.

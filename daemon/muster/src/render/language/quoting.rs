@@ -8,6 +8,8 @@ use super::{
 type Written = Result<String, &'static str>;
 
 const KICKSTART_SCRIPTS: [&str; 5] = ["%pre", "%pre-install", "%post", "%onerror", "%traceback"];
+/// Ends a here-document that holds kickstart commands.
+const COMMANDS_DELIMITER: &str = "STORAGE";
 const HAS_LINE_BREAK: &str = "a value holds a line break, which has no place here";
 
 pub(super) fn write(language: Language, before: &str, text: &str) -> Written {
@@ -53,6 +55,11 @@ fn kickstart(before: &str, line: &str, text: &str) -> Written {
     let section = kickstart_section(&before[..before.len() - line.len()]);
     if let Some((header, body_start)) = section.filter(|(header, _)| is_shell_script(header)) {
         let position = Position::after(&before[body_start..]);
+        if matches!(&position, Position::HereDocument { delimiter, .. } if delimiter == COMMANDS_DELIMITER) {
+            // The shell reads it first, and then Anaconda does.
+            let command = kickstart(line, line, text)?;
+            return position.write(&command, &word(&command), line);
+        }
         let is_literal = matches!(position, Position::HereDocument { .. });
         let mut lines = text.split(is_line_break).skip(usize::from(!line.trim().is_empty()));
         return match header {

@@ -89,6 +89,7 @@ fn a_value_cannot_open_or_close_a_kickstart_section() {
         ("lang {{ v }}", "a\u{2028}%pre"),
         ("{{ v }} /tmp/x", "%include"),
         ("%packages\n{{ v }}", "%end"),
+        ("%pre\ncat <<STORAGE\npart {{ v }}", "/\nclearpart --all"),
         ("%post\ncat <<EOF\n{{ v }}", "%end"),
         ("%post\ncat <<EOF\nx {{ v }}", "a\n %end"),
         ("%post --interpreter=/usr/bin/python3\nprint('{{ v }}')", "')"),
@@ -123,12 +124,16 @@ fn values_in_yaml_and_json_never_meet_the_parser() {
             data(yaml, json!({"v": value, "n": 1, "list": [value]})).unwrap(),
             json!({"a": value, "b": format!("x-{value}"), "c": ["1", 1], "d": format!("{value}\n"), "e": [value]})
         );
+        let commands = data("late-commands:\n- printf [%s] {{ v }}\n- [echo, {{ v }}]", json!({"v": value})).unwrap();
+        assert_eq!(run("sh", commands["late-commands"][0].as_str().unwrap()), format!("[{value}]"));
+        assert_eq!(commands["late-commands"][1], json!(["echo", value]));
         let json = r#"{"a": {{ v }}, "{{ v }}!": "<{{ v }}>"}"#;
         assert_eq!(
             data(json, json!({"v": value})).unwrap(),
             json!({"a": value, format!("{value}!"): format!("<{value}>")})
         );
     }
+    assert_eq!(data("mode: 0644", json!({})).unwrap(), json!({"mode": 0o644}));
     assert!(data("a: [", json!({})).unwrap_err().to_string().starts_with("own.j2: what it renders is not valid"));
     assert_eq!(cloud_config(&json!("\u{85}é")), "#cloud-config\n\"\\u0085é\"\n");
 }
@@ -137,7 +142,7 @@ fn values_in_yaml_and_json_never_meet_the_parser() {
 fn a_block_is_replaced_and_mistakes_have_their_line() {
     let base = Template { name: "t", language: Language::Shell, source: "a {% block b %}{{ v }}{% endblock %} c" };
     let render = |block: &str| {
-        let own = own(&format!("{{% extends 't' %}}\n{{% block b %}}\n{block}{{% endblock %}}"));
+        let own = own(&format!("{{% extends 't' %}}\n{{% block b -%}}\n{block}{{% endblock %}}"));
         base.render_own(Some(&own), &json!({"v": "x y", "vars": {"rack": 4, "on": true}}))
             .map_err(|error| error.to_string())
     };
@@ -149,6 +154,8 @@ fn a_block_is_replaced_and_mistakes_have_their_line() {
         ("\n{{ vars.rack.x }}", "own.j2:4: `vars.rack.x` is undefined"),
         ("{{ [v.x] }}", "own.j2:3: "),
         ("{% endblock %}\n{% block bb %}", "own.j2:4: there is no block `bb`; there are: b"),
+        ("{% endblock %}{# a #}\n%post\n{% block c %}", "own.j2:4: after `extends`, text outside a block is lost"),
+        ("${#PATH}", "own.j2:3: syntax error: `{#` begins a comment"),
         ("\n{% if %}", "own.j2:4: syntax error"),
         ("\n`{{ v }}`", "own.j2:4: a value cannot be quoted"),
     ];

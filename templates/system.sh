@@ -91,25 +91,38 @@ lend() {
     printf '%s\n' "$target" >>"$RUN/lent-mounts"
 }
 
+# A copy, not a mount: a file or a script may put the system's own in its place.
+lend_resolvers() {
+    local file="$ROOT/etc/resolv.conf"
+    [ -e /etc/resolv.conf ] || return 0
+    { echo "# The installer's, while muster configures this system." && cat /etc/resolv.conf; } >"$RUN/lent-resolvers"
+    if [ -e "$file" ] || [ -L "$file" ]; then mv "$file" "$file.kept"; fi
+    cp "$RUN/lent-resolvers" "$file"
+}
+
+return_resolvers() {
+    local file="$ROOT/etc/resolv.conf"
+    [ -e "$RUN/lent-resolvers" ] || return 0
+    if [ ! -L "$file" ] && [ "$(cat "$file" 2>/dev/null)" = "$(cat "$RUN/lent-resolvers")" ]; then
+        rm "$file"
+        if [ -e "$file.kept" ] || [ -L "$file.kept" ]; then mv "$file.kept" "$file"; fi
+    fi
+    rm -f "$file.kept" "$RUN/lent-resolvers"
+}
+
 enter_system() {
-    local resolvers
     [ ! -e "$RUN/lent-mounts" ] || return 0
     : >"$RUN/lent-mounts"
     [ -e "$ROOT/proc/self" ] || lend /proc
     [ -e "$ROOT/sys/block" ] || lend /sys
     [ -e "$ROOT/dev/$DISK_NAME" ] || lend /dev
-    [ -e /etc/resolv.conf ] || return 0
-    resolvers=$(system_path /etc/resolv.conf)
-    if [ ! -e "$resolvers" ]; then
-        mkdir -p "${resolvers%/*}" && : >"$resolvers"
-        printf '%s\n' "$resolvers" >>"$RUN/lent-files"
-    fi
-    lend /etc/resolv.conf
+    lend_resolvers
 }
 
 leave_system() {
     local path
     touch "$RUN/lent-mounts" "$RUN/lent-files"
+    return_resolvers
     # A script may have left a process behind.
     while IFS= read -r path; do umount "$path" || umount -l "$path"; done <"$RUN/lent-mounts"
     while IFS= read -r path; do rm -f "$path"; done <"$RUN/lent-files"
@@ -233,6 +246,8 @@ set_password() {
 # system_account NAME HASH SHELL GROUPS KEYS. The installer may have made it already.
 system_account() {
     local name="$1" group home
+    ! grep -qE "^$name:[^:]*:[0-9]{1,3}:" "$(system_path /etc/passwd)" ||
+        fail "$name is one of the system's own accounts; give the user another name"
     if ! grep -q "^$name:" "$(system_path /etc/passwd)"; then
         # Ubuntu has a group `admin`, and useradd will not make a user beside it unasked.
         { in_system groupadd -f "$name" && in_system useradd -m -g "$name" "$name"; } || fail "cannot add the user $name"
@@ -266,6 +281,8 @@ admit_muster() {
     grep -qsxF -e "$AUTHORIZED_KEYS" "$(system_path /root/.ssh/authorized_keys)" ||
         system_append always 0600 /root/.ssh/authorized_keys "$AUTHORIZED_KEYS
 "
+    chown 0:0 "$(system_path /root/.ssh)" "$(system_path /root/.ssh/authorized_keys)"
+    chmod go-w "$(system_path /root/.ssh)" "$(system_path /root/.ssh/authorized_keys)"
     for key in "$(system_path /etc/ssh)"/ssh_host_*_key.pub; do
         [ ! -f "$key" ] || cut -d ' ' -f 1,2 "$key"
     done >"$INSTALLED_HOST_KEYS"

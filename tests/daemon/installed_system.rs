@@ -43,7 +43,8 @@ registry_mirrors = { "docker.io" = "http://mirror.invalid:5000/hub" }
 kernel_args = "a=b;c $d inst.text"
 files = [
   { path = "/opt/it's $(here)/binary", source = "binary", mode = "4750", owner = "dev:new" },
-  { path = "/root/.ssh/authorized_keys", content = "" },
+  { path = "/root/.ssh/authorized_keys", content = "", owner = "dev" },
+  { path = "/etc/resolv.conf", content = "nameserver 10.0.0.53" },
 ]
 post_scripts = ["plain.sh", "greet.sh.j2", { run = "echo $MUSTER_MACHINE $http_proxy >>/ran" }]
 "#;
@@ -92,6 +93,7 @@ fn every_key_reaches_the_program_that_it_is_for() -> Result<()> {
             "for k in /etc/ssh/*_key; do ssh-keygen -yf $k | cut -d ' ' -f 1,2; done | diff - /host-keys; wc -l </host-keys",
             "2",
         ),
+        ("stat -c %U /root/.ssh/authorized_keys; cat /etc/resolv.conf*", "root\nnameserver 10.0.0.53"),
         ("dpkg-query -W sample; test ! -e /usr/sbin/policy-rc.d", "sample\t1"),
         ("apt-config shell p Acquire::https::Proxy", "p='http://me:p%40ss@proxy.invalid:3128'"),
         ("su ops -c 'printenv no_proxy'", "localhost,127.0.0.1,SERVER,.lab.example.com"),
@@ -120,8 +122,10 @@ fn dnf_reads_the_repositories_and_the_proxy_of_a_system_without_apt() -> Result<
             { name = "far", url = "https://mirror.invalid/$basearch", gpg_key = "key.asc" },
             { name = "near", url = "http://10.1.1.1/el", unsigned = true },
         ]"#;
-    let (system, outcome) = configured("tree = 'https://mirror.invalid/os'", "rm /usr/bin/apt-get", keys)?;
+    let (system, outcome) =
+        configured("tree = 'https://mirror.invalid/os'", "rm /usr/bin/apt-get; echo kept >/etc/resolv.conf", keys)?;
     outcome?;
+    assert_eq!(system.shell("cat /etc/resolv.conf*")?, "kept\n");
 
     let list = "import dnf; b = dnf.Base(); b.conf.read(); b.conf.releasever = '9'; b.read_all_repos()
 for r in b.repos.iter_enabled(): print(r.id, *r.baseurl, r.gpgcheck, r.proxy or 'direct', *r.gpgkey)";

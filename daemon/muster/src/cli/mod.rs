@@ -50,7 +50,7 @@ async fn run(config_path: &Path, command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Serve { verbose } => {
             let config = config::load(config_path)?;
-            crate::render::check(&config)?;
+            crate::render::check_quickly(&config)?;
             log_to_stderr(verbose);
             daemon::serve(config).await?;
         }

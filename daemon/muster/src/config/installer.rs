@@ -140,5 +140,10 @@ pub(super) fn check_honoured(profile: &Profile, owner: Value, table: &Table) -> 
         let place = table.get(key).or(table.get("installer")).unwrap_or(owner);
         Err(place.refuse_key(cause, format!("change or remove `{key}`, or choose another installer")))
     };
-    check_all(unhonoured(profile).into_iter().map(refuse)).map(drop)
+    // A machine cannot drop a template that it inherits, so only one given here counts.
+    let is_idle =
+        |template: &Value| ALL.iter().any(|other| *other != profile.installer && other.word() == template.key);
+    let given = table.get("templates").and_then(|templates| templates.entries("").ok()).unwrap_or_default();
+    let idle = given.iter().any(is_idle).then_some(("templates", "one is for another installer"));
+    check_all(unhonoured(profile).into_iter().chain(idle).map(refuse)).map(drop)
 }

@@ -12,6 +12,10 @@ const PRIVATE_KEY_MARKS: [(&str, &str); 4] = [
     ("b3BlbnNzaC1rZXktdjE", "-----END"),
 ];
 
+/// With the slips that an error about an unknown key would show.
+const PASSWORD_KEY_ENDS: [&str; 10] =
+    ["word", "wrod", "wort", "passwd", "pass", "pw", "pwd", "_hash", "secret", "token"];
+
 pub fn holds_private_key(text: &str) -> bool {
     PRIVATE_KEY_MARKS.iter().any(|(begin, _)| text.contains(begin))
 }
@@ -63,13 +67,11 @@ fn url_credentials(text: &str) -> impl Iterator<Item = Range<usize>> {
 
 /// The rest of a line after a key such as `password =`.
 fn passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
-    ["password", "passwd", "secret", "token"].into_iter().flat_map(|word| text.match_indices(word)).filter_map(
-        |(at, word)| {
-            let value = text[at + word.len()..].trim_start_matches([' ', '\t', '"']).strip_prefix('=')?;
-            let start = text.len() - value.trim_start_matches(' ').len();
-            Some(start..start + length_until(&text[start..], &['\n']))
-        },
-    )
+    PASSWORD_KEY_ENDS.into_iter().flat_map(|word| text.match_indices(word)).filter_map(|(at, word)| {
+        let value = text[at + word.len()..].trim_start_matches([' ', '\t', '"']).strip_prefix('=')?;
+        let start = text.len() - value.trim_start_matches(' ').len();
+        Some(start..start + length_until(&text[start..], &['\n']))
+    })
 }
 
 fn length_until(text: &str, ends: &[char]) -> usize {

@@ -19,6 +19,15 @@ use crate::{
 pub struct Mistakes(BTreeMap<RenderError, MachineName>);
 
 pub fn check(config: &Config) -> Result<(), Mistakes> {
+    check_machines(config, true)
+}
+
+/// Of the machines that only override keys of a profile, takes the first: a lab may have thousands.
+pub fn check_quickly(config: &Config) -> Result<(), Mistakes> {
+    check_machines(config, false)
+}
+
+fn check_machines(config: &Config, is_thorough: bool) -> Result<(), Mistakes> {
     let (mut releases, mut found, mut seen) = (BTreeMap::new(), BTreeMap::new(), HashSet::new());
     let mut check = |machine: &Machine, profile: &Profile| {
         let image = &profile.image;
@@ -31,10 +40,9 @@ pub fn check(config: &Config) -> Result<(), Mistakes> {
     };
     for machine in config.machines.values() {
         let Some(profile) = &machine.profile else { continue };
-        // The built-in templates work for every machine, and a lab may have thousands.
-        if seen.insert((profile.name.clone(), profile.installer.word(), profile.image.name.clone()))
-            || has_templates(profile)
-        {
+        let overrides = is_thorough.then_some(Arc::as_ptr(profile));
+        let kind = (profile.name.clone(), profile.installer.word(), profile.image.name.clone(), overrides);
+        if seen.insert(kind) || has_templates(profile) {
             check(machine, profile);
         }
     }

@@ -18,7 +18,7 @@ mod setup;
 mod system_files;
 mod urls;
 
-pub use check::{Mistakes, check};
+pub use check::{Mistakes, check, check_quickly};
 pub use document::Document;
 pub use language::RenderError;
 pub use rescue::RescueBoot;

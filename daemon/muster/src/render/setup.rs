@@ -195,11 +195,5 @@ fn user_values((account, keys): (&Account, Vec<String>)) -> Value {
 pub(super) fn partition_values(partition: &Partition, usual: FileSystem) -> Value {
     let Partition { mount, size_mib, filesystem } = partition;
     let filesystem = if mount == Partition::SWAP { json!(Partition::SWAP) } else { json!(filesystem.unwrap_or(usual)) };
-    // /root would take the name of the root's volume.
-    let volume = match mount.as_str() {
-        "/" => "root".to_owned(),
-        "/root" => "root_home".to_owned(),
-        path => path.trim_start_matches('/').replace('/', "_"),
-    };
-    json!({"mount": mount, "size_mib": size_mib, "filesystem": filesystem, "volume": volume})
+    json!({"mount": mount, "size_mib": size_mib, "filesystem": filesystem, "volume": partition.volume()})
 }

@@ -23,6 +23,9 @@ const SHAPE: Shape = Shape {
     example: "{ name = \"ops\", ssh_keys = \"ops.pub\", sudo = true }",
     keys: &[&["name", "ssh_keys", "password", "password_file", "sudo", "groups", "shell"]],
 };
+/// Those of Red Hat's and Debian's base systems. On Red Hat's, the home of `operator` is root's.
+const STOCK_ACCOUNTS: &str = "adm backup bin daemon ftp games halt irc list lp mail man news nobody operator proxy \
+    shutdown sshd sync sys uucp www-data";
 /// The methods of crypt(5) that are still in use.
 const HASH_PREFIXES: [&str; 9] = ["$y$", "$gy$", "$7$", "$2a$", "$2b$", "$2y$", "$6$", "$5$", "$1$"];
 
@@ -96,6 +99,11 @@ fn checked(value: Value, text: &str) -> Checked<Password> {
     };
     if text.is_empty() || text.len() > 256 || text.contains(char::is_control) {
         Err(value.refuse_key("a password must be one line of 1 to 256 bytes", "correct it, or remove the key"))
+    } else if ["", "*"].contains(&text.trim_start_matches('!'))
+        || (text.starts_with('!') && looks_hashed(text.trim_start_matches('!')))
+    {
+        Err(value
+            .refuse_key("this is how /etc/shadow marks a locked password", "remove the key: no password logs in then"))
     } else if looks_hashed(text) && !is_whole_hash() {
         Err(value
             .refuse_key("this begins as a password hash, and is not a whole one", "copy all of `openssl passwd -6`"))
@@ -127,7 +135,8 @@ fn account(value: Value, is_admin: bool, key_files: &KeyFiles) -> Checked<Accoun
     let password = password(&table, "password", "password_file");
     let sudo = table.optional("sudo", |sudo| match sudo.node.as_bool() {
         Some(allowed) => Ok(if allowed { Sudo::Password } else { Sudo::No }),
-        None => sudo.choice(&[("nopasswd", Sudo::NoPassword)]),
+        None if sudo.node.as_str().is_some_and(|word| word.eq_ignore_ascii_case("nopasswd")) => Ok(Sudo::NoPassword),
+        None => Err(sudo.refuse("`sudo` cannot be this", "write true or false without quotes, or \"nopasswd\"")),
     });
     let groups = table.optional("groups", |list| list.list(|group| account_name(group, "a group's name")));
     let shell = table.optional("shell", |shell| match word(shell, "/-_.", "a shell", "/bin/bash")? {
@@ -152,6 +161,9 @@ fn user_name(value: Value) -> Checked<String> {
     match account_name(value, "a user's name")? {
         name if name == "root" => {
             Err(value.refuse("root is always there", "use `ssh_keys` and `root_password` for it"))
+        }
+        name if STOCK_ACCOUNTS.split(' ').any(|stock| stock == name) => {
+            Err(value.refuse(format!("distributions have a system account `{name}`"), "choose another name"))
         }
         name => Ok(name),
     }

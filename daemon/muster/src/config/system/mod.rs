@@ -138,6 +138,7 @@ fn language(value: Value) -> Checked<String> {
         Some((tongue, country)) => {
             Ok(format!("{}_{}.{encoding}{modifier}", tongue.to_lowercase(), country.to_uppercase()))
         }
+        None if name == "C" => Ok(format!("C.{encoding}")),
         None => Err(value.refuse(format!("the language {text:?} names no country"), "write it as in \"en_US.UTF-8\"")),
     }
 }

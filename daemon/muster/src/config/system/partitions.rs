@@ -36,6 +36,15 @@ pub enum FileSystem {
 impl Partition {
     pub const SWAP: &str = "swap";
 
+    /// Its name in LVM.
+    pub fn volume(&self) -> String {
+        match self.mount.as_str() {
+            "/" => "root".to_owned(),
+            "/root" => "root_home".to_owned(),
+            path => path.trim_start_matches('/').replace('/', "_"),
+        }
+    }
+
     /// The layout of a profile that gives none. It has no swap, which kubelet refuses.
     pub fn whole_disk() -> Vec<Self> {
         vec![Self { mount: "/".to_owned(), size_mib: None, filesystem: None }]
@@ -48,6 +57,9 @@ pub(super) fn read(list: Value) -> Checked<Vec<Partition>> {
         let partition = partition(item)?;
         if earlier.iter().any(|other| other.mount == partition.mount) {
             return Err(item.refuse(format!("{} is listed twice", partition.mount), "keep one"));
+        }
+        if let Some(other) = earlier.iter().find(|other| other.volume() == partition.volume()) {
+            return Err(item.refuse(format!("its volume would have the name of that of {}", other.mount), "rename one"));
         }
         if partition.size_mib.is_none() && earlier.iter().any(|other| other.size_mib.is_none()) {
             return Err(item.refuse("two partitions take the rest of the disk", "give one of them a `size`"));

@@ -39,8 +39,15 @@ pub struct Certificate(pub Arc<str>);
 
 pub(super) fn packages(list: Value) -> Checked<Vec<String>> {
     let names = list.list(|item| {
+        if item.text()?.starts_with('@')
+            && item.text()?.split_whitespace().skip(1).any(|word| word.starts_with(char::is_uppercase))
+        {
+            return Err(
+                item.refuse("a group's name with a space would be two packages", "give its id, as in \"@development\"")
+            );
+        }
         let names = item.text()?.split(|c: char| c.is_whitespace() || c == ',').filter(|name| !name.is_empty());
-        check_all(names.map(|name| word_in(item, name, "-_.+:@^*=~/", "a package", "vim\" or \"@development")))
+        check_all(names.map(|name| word_in(item, name, "-_.+:@^*=~/", "a package", "vim-enhanced")))
     });
     Ok(names?.concat())
 }

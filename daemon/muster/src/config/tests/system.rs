@@ -20,6 +20,11 @@ fn each_mistake_is_one_error_with_its_mend() {
         ("timezone = 'Europe/Madird'", "did you mean \"Europe/Madrid\"?"),
         ("timezone = '../../etc/shadow'", "cannot be a time zone"),
         ("admin = 'root'", "root is always there"),
+        ("admin = 'operator'", "a system account `operator`"),
+        ("root_password = '!'", "marks a locked password"),
+        ("root_password = '*'", "marks a locked password"),
+        ("packages = '@Development Tools'", "give its id"),
+        ("templates.preseed = '../muster.toml'", "for another installer"),
         ("admin = 'ops'\nusers = ['ops']", "both the admin and one of the users"),
         ("users = [{ nmae = 'a' }]", "did you mean `name`?"),
         ("users = ['a', 'a']", "listed twice"),
@@ -51,6 +56,8 @@ fn each_mistake_is_one_error_with_its_mend() {
 #[test]
 fn no_error_or_debug_text_shows_a_password() {
     for keys in [
+        "rootpw = 'hunter'",
+        "admin = { name = 'a', pasword = 'hunter' }",
         "root_password = '$6$hunter'",
         "root_password = \"hunter\\n2\"",
         "admin = { password = 'hunter', name = 'A' }",

@@ -147,10 +147,10 @@ fn other_memberships<'a>(setup: &'a Setup) -> impl Iterator<Item = (&'a str, &'a
     all.filter(|(_, group)| !is_stock(group))
 }
 
-/// The group of a file, if Ignition may not know it yet.
-fn late_group<'a>(setup: &Setup, own: &'a OwnFile) -> Option<&'a str> {
-    let (_, group) = own.owner.as_ref()?.split_once(':')?;
-    other_memberships(setup).any(|(_, other)| other == group).then_some(group)
+/// A file's owner, if Ignition may not know it yet: a package may bring it.
+fn late_owner<'a>(setup: &Setup, own: &'a OwnFile) -> Option<&'a str> {
+    let is_known = |name: &str| ["root", "core"].contains(&name) || setup.accounts().any(|(it, _)| it.name == name);
+    own.owner.as_deref().filter(|owner| !owner.split(':').all(is_known))
 }
 
 /// By path. The profile's `files` take the place of muster's, except for the install's id.
@@ -177,8 +177,8 @@ fn files(setup: &Setup, install: InstallId) -> Result<BTreeMap<String, Value>, R
 
 fn own_file(setup: &Setup, own: &OwnFile) -> Value {
     let mut entry = file(&own.path, own.mode, &own.content);
-    let keys = if late_group(setup, own).is_some() { &["user"][..] } else { &["user", "group"] };
-    for (&key, name) in keys.iter().zip(own.owner.iter().flat_map(|owner| owner.split(':'))) {
+    let owner = own.owner.iter().filter(|_| late_owner(setup, own).is_none());
+    for (key, name) in ["user", "group"].into_iter().zip(owner.flat_map(|owner| owner.split(':'))) {
         entry[key]["name"] = name.into();
     }
     entry
@@ -194,7 +194,10 @@ fn first_boot_steps(setup: &Setup) -> Result<Vec<Value>, RenderError> {
              usermod -a -G {group} {user}"
         )
     };
-    let give = |own: &OwnFile| Some(format!("chgrp {} {}", late_group(setup, own)?, shell_word(&own.path)));
+    let give = |own: &OwnFile| {
+        let path = shell_word(&own.path);
+        Some(format!("chown {} {path} && chmod {:o} {path}", late_owner(setup, own)?, own.mode))
+    };
     let groups = lines(other_memberships(setup).map(join).chain(setup.profile.system.files.iter().filter_map(give)));
     // A package may bring its group.
     let ours =

@@ -68,6 +68,10 @@ impl Discovered {
         if let Some(facts) = report.facts.as_ref().filter(|_| report.stage == Stage::SshReady) {
             self.facts = Some(abridged(facts.clone()));
         }
+        // It is shown then, or nobody would learn why it never told its facts.
+        if report.stage == Stage::Failed {
+            self.facts.get_or_insert_default();
+        }
         Ok(announces_itself || report.stage == Stage::Failed)
     }
 
@@ -77,6 +81,9 @@ impl Discovered {
 
     pub fn status(&self, clock: Clock) -> String {
         let has_data = self.facts.iter().flat_map(|facts| &facts.disks).any(|disk| disk.contents != Contents::Blank);
+        if let Some(problem) = self.boot.as_ref().and_then(|boot| boot.problem.as_ref()) {
+            return format!("it is not declared, and its ramdisk has failed: {problem}");
+        }
         let place = match &self.boot {
             Some(boot) if boot.is_alive(clock) && has_data => "waits in the ramdisk, and its disks hold data",
             Some(boot) if boot.is_alive(clock) => "waits in the ramdisk",
@@ -173,6 +180,17 @@ mod tests {
         let report = Report::read(event.as_object().unwrap(), machine.address, Ipv4Addr::LOCALHOST).unwrap();
         assert_eq!(machine.hear(&report, machine.since), Ok(true));
         machine
+    }
+
+    #[test]
+    fn a_ramdisk_that_fails_before_it_tells_its_facts_is_shown_with_the_cause() {
+        let mut machine = booting(1, 1);
+        let event = json!({"stage": "failed", "boot_id": "b", "detail": "no sshd"});
+        let report = Report::read(event.as_object().unwrap(), machine.address, Ipv4Addr::LOCALHOST).unwrap();
+        let clock = Clock { now: machine.since, listening_since: machine.since };
+        machine.hear(&report, clock.now).unwrap();
+        let all = Discoveries::new(vec![machine]);
+        assert!(all.reported().next().unwrap().status(clock).ends_with("has failed: no sshd"));
     }
 
     #[test]

@@ -73,6 +73,8 @@ impl Discovery {
         }
         if report.stage == Stage::SshReady && LINES.admits(card) {
             tracing::info!("{card}: discovered at {}; `muster machine add NAME --mac {card}` adopts it", report.peer);
+        } else if report.stage == Stage::Failed && LINES.admits(card) {
+            tracing::warn!("{card}: undeclared, at {}: {}", report.peer, report.summary());
         }
         Ok(())
     }

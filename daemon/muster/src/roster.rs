@@ -35,8 +35,8 @@ pub enum RosterError {
     Invalid(#[from] Problems),
     #[error(transparent)]
     Mismatch(#[from] Mismatch),
-    #[error("the name, a MAC or the address is that of {name}, which is declared in {}; choose another, or remove that machine", file.display())]
-    Taken { name: MachineName, file: PathBuf },
+    #[error("{what} is that of {name}, which is declared in {}; choose another, or remove that machine", file.display())]
+    Taken { what: &'static str, name: MachineName, file: PathBuf },
     #[error("{name} is declared in {}, which muster does not edit; remove it there, and restart muster", file.display())]
     NotAdded { name: MachineName, file: PathBuf },
     #[error("{0} is installing now; wait for it, or run `muster cancel {0}` first")]
@@ -122,14 +122,16 @@ async fn take_other_cards(app: &App, new: &mut NewMachine) -> bool {
 
 /// The files may no longer have what the daemon still serves.
 fn check_is_new(running: &Config, new: &NewMachine) -> Result<(), RosterError> {
-    let clashes = |old: &&Arc<Machine>| {
-        old.name == new.name
-            || old.nics.iter().any(|nic| new.mac.contains(&nic.mac) || (new.ip.is_some() && nic.ip == new.ip))
-    };
-    match running.machines.values().find(clashes) {
-        Some(old) => Err(RosterError::Taken { name: old.name.clone(), file: old.file.clone() }),
-        None => Ok(()),
+    for old in running.machines.values() {
+        let what = match &old.nics {
+            _ if old.name == new.name => "the name",
+            nics if nics.iter().any(|nic| new.mac.contains(&nic.mac)) => "a MAC",
+            nics if nics.iter().any(|nic| new.ip.is_some() && nic.ip == new.ip) => "the address",
+            _ => continue,
+        };
+        return Err(RosterError::Taken { what, name: old.name.clone(), file: old.file.clone() });
     }
+    Ok(())
 }
 
 fn load(running: &Config, edit: Edit) -> Result<Config, Problems> {

@@ -59,7 +59,9 @@ pub fn routes(app: App) -> Router {
 
 #[derive(Debug, thiserror::Error)]
 enum ApiError {
-    #[error("no machine is named {0:?}; `muster machine list` shows those that the daemon knows")]
+    #[error(
+        "no machine is named {0:?}; `muster machine list` shows those that the daemon knows, and `muster explain` takes any MAC"
+    )]
     NoSuchMachine(String),
     #[error("{0} has not reported an SSH server yet; `muster machine show {0}` says where it is")]
     NoSsh(MachineName),

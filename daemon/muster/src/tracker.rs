@@ -216,6 +216,7 @@ pub fn declared(machine: &Machine) -> Declared {
     let profile = machine.profile.as_deref();
     Declared {
         name: machine.name.clone(),
+        cards: machine.nics.iter().map(|nic| nic.mac).collect(),
         runtime: profile.map(|profile| match profile.installer {
             Installer::Custom => Runtime::Custom,
             _ => Runtime::Ours,

@@ -9,7 +9,7 @@ pub use hint::{DiskHint, Pick};
 pub use size::SizeRange;
 
 use crate::{
-    facts::{Contents, Disk},
+    facts::{Contents, Disk, InstallId},
     text::printable,
 };
 
@@ -153,6 +153,24 @@ fn choose<'a>(disks: &'a [Disk], hint: Option<&DiskHint>) -> Result<&'a Disk, No
     }
 }
 
+fn is_nameless(disk: &Disk) -> bool {
+    disk.serial.is_empty() && disk.wwn.is_empty()
+}
+
+/// A disk without serial or WWN is best known by the stamp of its install, wherever it is now.
+pub fn as_now<'a>(recorded: &'a Disk, install: Option<InstallId>, disks: &'a [Disk]) -> &'a Disk {
+    let mut stamped = disks.iter().filter(|disk| install.is_some() && disk.install_id == install);
+    stamped.next().filter(|_| is_nameless(recorded) && stamped.next().is_none()).unwrap_or(recorded)
+}
+
+/// `found` is where `recorded` was, and disks change places.
+fn is_surely(found: &Disk, recorded: &Disk, disks: &[Disk]) -> bool {
+    let has_twin = disks.iter().any(|other| other != found && other.bytes == found.bytes && is_nameless(other));
+    let has_its_stamp = found.install_id.is_some() && found.install_id == recorded.install_id;
+    !is_nameless(recorded)
+        || (found.bytes == recorded.bytes && (has_its_stamp || bus_position(found).is_some() || !has_twin))
+}
+
 /// The disk to install on. Unless the hint rules it out, that is where the last install went, as
 /// the record or else a stamp tells. If that disk is gone, only a blank one may take its place unasked.
 pub fn target<'a>(disks: &'a [Disk], hint: Option<&DiskHint>, recorded: Option<&Disk>) -> Result<&'a Disk, NoDisk> {
@@ -162,7 +180,7 @@ pub fn target<'a>(disks: &'a [Disk], hint: Option<&DiskHint>, recorded: Option<&
     let fits = |disk: &Disk| hint.is_none_or(|hint| hint.matches(disk));
     if let Some(recorded) = recorded.filter(|recorded| fits(recorded)) {
         return match find(disks, &DiskHint::of(recorded), Key::Disk) {
-            Ok(disk) if fits(disk) => Ok(disk),
+            Ok(disk) if fits(disk) && is_surely(disk, recorded, disks) => Ok(disk),
             Ok(_) | Err(NoDisk::HintMatchesNone { .. }) => {
                 let blank = choose(disks, hint).ok().filter(|disk| disk.contents == Contents::Blank);
                 blank.ok_or_else(|| NoDisk::RecordedIsGone {

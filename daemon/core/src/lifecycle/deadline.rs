@@ -35,6 +35,7 @@ impl Record {
     /// Whether [`super::Input::Tick`] would change anything.
     pub fn is_due(&self, declared: &Declared, clock: Clock) -> bool {
         self.order.as_ref().is_some_and(|order| clock.now >= order.expires)
+            || self.has_other_cards(declared)
             || self.rescue_is_due(clock)
             || (self.state == State::Installed && declared.in_cluster)
             || self.waits(declared).iter().any(|wait| clock.now >= wait.ends(clock))

@@ -88,6 +88,8 @@ impl Change<'_> {
             Some(Hold::Protected)
         } else if self.record.held {
             Some(Hold::Asked { name, needs_wipe: self.record.install.is_some() })
+        } else if self.record.rescue_request.is_some() {
+            Some(Hold::RescueFirst)
         } else {
             self.record.cancelled.then_some(Hold::Cancelled { name })
         }

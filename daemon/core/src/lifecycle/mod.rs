@@ -3,6 +3,7 @@
 //! [`Record::apply`] is the only way in which a record changes. What the daemon must do next is
 //! read from the record ([`Record::work`], [`Record::deadline`]), so a restart loses nothing.
 
+mod cards;
 mod deadline;
 mod forecast;
 mod foreign;
@@ -40,6 +41,7 @@ pub use work::{Delivery, Identity, Work};
 use crate::{
     disk::DiskHint,
     facts::{Facts, InstallId},
+    mac::MacAddr,
     name::MachineName,
     secret::Secret,
 };
@@ -48,6 +50,7 @@ use crate::{
 #[derive(Debug, Clone)]
 pub struct Declared {
     pub name: MachineName,
+    pub cards: Vec<MacAddr>,
     /// `None` without a profile.
     pub runtime: Option<Runtime>,
     pub disk: Option<DiskHint>,
@@ -176,7 +179,8 @@ impl Record {
             context,
             notes: Vec::new(),
         };
-        // First, so that no input can act on an order whose time is up.
+        // First, so that no input can act on an order whose time is up, or that was for another computer.
+        change.follow_cards();
         change.expire_order();
         change.expire_rescue_request();
         match input {

@@ -22,7 +22,9 @@ pub enum Note {
     Adopted { id: InstallId, disk: Box<Disk> },
     DiskChosen { disk: Box<Disk>, wipe: bool, wipe_disks: Vec<Disk> },
     OrderGiven { wipe: bool, expires: Timestamp },
+    CustomOrderGiven { expires: Timestamp },
     HoldGiven,
+    OtherCards { had_order: bool },
     OrderDelivered(Channel),
     OrderCancelled,
     CancelledTooLate,
@@ -57,7 +59,8 @@ impl Note {
             Self::Held(_) => "held",
             Self::Adopted { .. } => "adopted",
             Self::DiskChosen { .. } => "disk-chosen",
-            Self::OrderGiven { .. } | Self::HoldGiven => "order-given",
+            Self::OrderGiven { .. } | Self::CustomOrderGiven { .. } | Self::HoldGiven => "order-given",
+            Self::OtherCards { .. } => "cards-changed",
             Self::OrderDelivered(_) => "order-delivered",
             Self::OrderCancelled | Self::CancelledTooLate => "order-cancelled",
             Self::OrderExpired => "order-expired",
@@ -101,6 +104,14 @@ impl fmt::Display for Note {
             Self::OrderGiven { wipe, expires } => {
                 let what = if *wipe { "wipe its disk and install" } else { "install if its disks are blank" };
                 write!(out, "ordered to {what}; the order expires at {expires:.0} unless begun")
+            }
+            Self::CustomOrderGiven { expires } => write!(
+                out,
+                "ordered to run its custom installer, which may erase any disk; the order expires at {expires:.0} unless begun"
+            ),
+            Self::OtherCards { had_order } => {
+                let order = if *had_order { ", and its order is cancelled" } else { "" };
+                write!(out, "has none of its former MACs; what was running under them is forgotten{order}")
             }
             Self::HoldGiven => write!(out, "ordered to boot its installer and wait there, writing nothing"),
             Self::OrderDelivered(Channel::Ssh) => write!(out, "was given its order over SSH"),
@@ -163,6 +174,9 @@ pub enum Hold {
         name: MachineName,
         needs_wipe: bool,
     },
+    /// Held as asked, and going on would fail for this reason.
+    AskedWithoutDisk(String),
+    RescueFirst,
 }
 
 impl fmt::Display for Hold {
@@ -188,6 +202,8 @@ impl fmt::Display for Hold {
                 out,
                 "held in its installer, as ordered; its disks hold data, so only `muster install {name} --wipe` goes on"
             ),
+            Self::AskedWithoutDisk(why) => write!(out, "held in its installer, as ordered; it could not go on: {why}"),
+            Self::RescueFirst => write!(out, "it writes nothing before its rescue boot; restart it for that"),
             Self::NoFacts => write!(out, "its `ssh-ready` lacked the boot id or the disks, so no disk can be chosen"),
         }
     }

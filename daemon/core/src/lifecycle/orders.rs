@@ -42,7 +42,11 @@ impl Change<'_> {
         self.record.held = held;
         self.record.lapse = None;
         self.record.pinned = None;
-        self.notes.push(if held { Note::HoldGiven } else { Note::OrderGiven { wipe, expires } });
+        self.notes.push(match self.declared.runtime {
+            _ if held => Note::HoldGiven,
+            Some(Runtime::Custom) => Note::CustomOrderGiven { expires },
+            _ => Note::OrderGiven { wipe, expires },
+        });
 
         match self.record.state {
             State::Pending | State::Booting => {}

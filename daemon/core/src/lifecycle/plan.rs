@@ -83,9 +83,13 @@ impl Change<'_> {
             return Plan::Hold(Hold::Protected);
         }
         if self.record.held {
-            let is_used = |(target, others): (_, Vec<_>)| !disk::not_blank(&facts.disks, target, &others).is_empty();
-            let needs_wipe = self.record.install.is_some() || self.disks_to_write(&facts.disks).is_ok_and(is_used);
-            return Plan::Hold(Hold::Asked { name, needs_wipe });
+            return Plan::Hold(match self.disks_to_write(&facts.disks) {
+                Ok((target, others)) => {
+                    let is_used = !disk::not_blank(&facts.disks, target, &others).is_empty();
+                    Hold::Asked { name, needs_wipe: is_used || self.record.install.is_some() }
+                }
+                Err(reason) => Hold::AskedWithoutDisk(reason.to_string()),
+            });
         }
         let (target, wipe_disks) = match self.disks_to_write(&facts.disks) {
             Ok(disks) => disks,
@@ -100,11 +104,14 @@ impl Change<'_> {
         if self.record.cancelled {
             return Plan::Hold(Hold::Cancelled { name });
         }
+        if self.record.rescue_request.is_some() {
+            return Plan::Hold(Hold::RescueFirst);
+        }
         Plan::Install { disk: target.clone(), wipe, wipe_disks: if wipe { wipe_disks } else { Vec::new() } }
     }
 
     fn disks_to_write<'d>(&self, disks: &'d [Disk]) -> Result<(&'d Disk, Vec<Disk>), NoDisk> {
-        let recorded = self.record.install.as_ref().and_then(|install| install.disk.as_ref());
+        let recorded = self.record.install.as_ref().and_then(|it| Some(disk::as_now(it.disk.as_ref()?, it.id, disks)));
         let target = disk::target(disks, self.declared.disk.as_ref(), recorded)?;
         Ok((target, disk::to_wipe(disks, &self.declared.wipe_disks, target)?))
     }

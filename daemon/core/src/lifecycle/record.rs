@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Hold, Rescue, RescueRequest, State, Trigger};
 use crate::{
     facts::{Disk, Facts, InstallId},
+    mac::MacAddr,
     secret::Secret,
 };
 
@@ -41,6 +42,10 @@ pub struct Record {
     pub rescue: Option<Rescue>,
     /// Deadlines start again from here.
     pub rescue_ended: Option<Timestamp>,
+    /// As last declared.
+    pub cards: Vec<MacAddr>,
+    /// Until the installed system answers again, or a new one is written.
+    pub installed_under_other_cards: bool,
 }
 
 /// An operator's order to install.

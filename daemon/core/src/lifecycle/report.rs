@@ -244,6 +244,7 @@ impl Change<'_> {
         let ssh = SshTarget { address: report.peer, port: SSH_PORT, host_keys: Vec::new() };
         self.record.install = Some(Install { id, disk, began: self.now, completed: false, restarted: None, ssh });
         self.record.order = None;
+        self.record.installed_under_other_cards = false;
         if let Some(attempt) = &mut self.record.attempt {
             attempt.writing = true;
         }

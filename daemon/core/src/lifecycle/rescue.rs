@@ -85,6 +85,9 @@ impl Change<'_> {
         self.record.rescue_request = Some(RescueRequest { token, expires });
         self.record.pinned = None;
         self.notes.push(Note::RescueRequested { expires });
+        if self.record.state == State::AwaitingInstall {
+            self.plan();
+        }
     }
 
     pub(super) fn expire_rescue_request(&mut self) {

@@ -6,7 +6,10 @@ impl Record {
     pub fn status(&self, declared: &Declared) -> String {
         let name = &declared.name;
         if let Some(rescue) = self.in_rescue() {
-            let order = if self.order.is_some() { "; its order waits for the next netboot" } else { "" };
+            let order = self.order.as_ref().map_or(String::new(), |order| {
+                let what = if order.wipe { "to wipe its disk " } else { "" };
+                format!("; its order {what}waits for the next netboot, unless you run `muster cancel {name}`")
+            });
             return match (&rescue.problem, &rescue.ssh) {
                 (Some(problem), _) => format!("its rescue system failed: {problem}"),
                 (None, None) => "its rescue system is starting".to_owned(),
@@ -15,6 +18,10 @@ impl Record {
         }
         match self.rescue_request {
             Some(_) => format!("its next netboot gets the rescue system; apart from that: {}", self.progress(declared)),
+            None if self.installed_under_other_cards && self.order.is_none() => format!(
+                "{}; that install was made under other MACs, and `muster install {name} --wipe` makes a new one",
+                self.progress(declared)
+            ),
             None => self.progress(declared),
         }
     }

@@ -142,6 +142,7 @@ impl Change<'_> {
                 if install.ssh.host_keys.is_empty() {
                     install.ssh.host_keys = identity.ssh.host_keys;
                 }
+                self.record.installed_under_other_cards = false;
                 self.end_boot();
                 self.saw("the installed system answering over SSH");
                 self.notes.push(Note::Installed(address));

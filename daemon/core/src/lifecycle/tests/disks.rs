@@ -186,3 +186,33 @@ fn a_stamp_on_a_disk_that_the_hint_rules_out_is_neither_booted_nor_wiped() {
     bench.context.declared.disk = Some(DiskHint::serial("A"));
     assert_eq!(bench.apply(Input::Tick), State::Rebooting);
 }
+
+#[test]
+fn disks_without_names_that_change_places_are_told_apart_or_left_alone() {
+    let disk = |path: &str, gib: u64, contents: &str, stamp: Option<InstallId>| json!({"path": path, "bytes": gib << 30, "contents": contents, "install_id": stamp});
+    for (data_gib, is_stamped) in [(900, true), (50, true), (900, false), (50, false)] {
+        let mut bench = Bench::new();
+        bench.boot_runtime(&[disk("/dev/sda", 50, "blank", None), disk("/dev/sdb", data_gib, "blank", None)]);
+        let id = bench.told_to_install().unwrap();
+        bench.start(id).unwrap();
+        bench.post("completed");
+        bench.apply(Input::Order { wipe: true });
+        bench.boot_runtime(&[
+            disk("/dev/sda", data_gib, "used", None),
+            disk("/dev/sdb", 50, "used", Some(id).filter(|_| is_stamped)),
+        ]);
+        match bench.record.instruction() {
+            Some(Instruction::Install { disk, .. }) => assert_eq!((is_stamped, disk.path.as_str()), (true, "/dev/sdb")),
+            _ => assert_eq!((is_stamped, bench.record.state), (false, State::Failed)),
+        }
+    }
+}
+
+#[test]
+fn a_held_machine_says_if_its_hint_fits_no_disk() {
+    let mut bench = Bench::new();
+    bench.context.declared.disk = Some(DiskHint::serial("NOPE"));
+    bench.apply(Input::Hold);
+    assert_eq!(bench.boot_runtime(&[blank_disk()]), State::AwaitingInstall);
+    assert!(bench.status().contains("could not go on: no disk has"), "{}", bench.status());
+}

@@ -1,4 +1,5 @@
 mod accidents;
+mod cards;
 mod disks;
 mod foreign;
 mod holding;
@@ -40,6 +41,7 @@ impl Bench {
         let now = Timestamp::from_second(1_700_000_000).unwrap();
         let declared = Declared {
             name: "node1".parse().unwrap(),
+            cards: vec!["52:54:00:00:00:01".parse().unwrap()],
             runtime: Some(Runtime::Ours),
             disk: None,
             wipe_disks: Vec::new(),

@@ -101,3 +101,17 @@ fn time_in_the_rescue_system_counts_against_no_deadline() {
     assert_eq!(bench.pass(Duration::from_mins(19)), State::Rebooting);
     assert_eq!(bench.answer_as(Some(id), false), State::Installed);
 }
+
+#[test]
+fn a_waiting_installer_writes_nothing_while_a_rescue_is_requested() {
+    let mut bench = Bench::new();
+    bench.boot_runtime(&[used_disk()]);
+    bench.apply(Input::Order { wipe: true });
+    let told = bench.told_to_install().unwrap();
+    bench.apply(Input::Rescue);
+    assert_eq!(bench.start(told), Err(Refusal::NoSuchOrder));
+    bench.apply(Input::Order { wipe: true });
+    assert_eq!((bench.told_to_install(), &bench.record.hold), (None, &Some(Hold::RescueFirst)));
+    bench.boot_rescue(&[used_disk()]);
+    assert!(bench.status().contains("order to wipe its disk waits"), "{}", bench.status());
+}

@@ -1,0 +1,42 @@
+//! A name that is given to another computer.
+//!
+//! Its install stays on record, since the computer may only have got new cards. Whatever was
+//! said to or by the running one does not: an order would erase a disk that it was not meant for.
+
+use super::{Change, Declared, Note, Record, State, Step};
+
+impl Record {
+    pub(super) fn has_other_cards(&self, declared: &Declared) -> bool {
+        !self.cards.is_empty() && !self.cards.iter().any(|card| declared.cards.contains(card))
+    }
+}
+
+impl Change<'_> {
+    pub(super) fn follow_cards(&mut self) {
+        if self.record.has_other_cards(self.declared) {
+            self.leave_computer();
+        }
+        self.record.cards.clone_from(&self.declared.cards);
+    }
+
+    fn leave_computer(&mut self) {
+        let record = &mut self.record;
+        (record.attempt, record.facts, record.pinned) = (None, None, None);
+        (record.rescue, record.rescue_request, record.held) = (None, None, false);
+        record.installed_under_other_cards = record.install.is_some();
+        let order = record.order.take();
+        self.notes.push(Note::OtherCards { had_order: order.is_some() });
+        match (self.record.state, order) {
+            _ if self.record.install.is_none() => self.enter(State::Pending),
+            (State::Installing, _) => {
+                self.fail(Step::Install, "its MACs were changed while it was installing".to_owned(), Vec::new(), true);
+            }
+            (_, Some(order)) => {
+                self.enter(order.prior_state);
+                self.record.failure = order.prior_failure;
+            }
+            (State::Booting | State::AwaitingInstall, None) => self.enter(State::Rebooting),
+            _ => {}
+        }
+    }
+}

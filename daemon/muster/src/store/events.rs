@@ -12,6 +12,7 @@ use serde_json::{Map, Value};
 use super::json::Json;
 
 const KEPT_PER_MACHINE: u32 = 1000;
+const BYTES_PER_MACHINE: u32 = 4 << 20;
 /// With events of up to 256 KiB, this bounds an answer's size.
 const PAGE_LENGTH: u32 = 100;
 
@@ -69,11 +70,16 @@ pub fn append(db: &Connection, event: &Event) -> rusqlite::Result<()> {
         .execute((machine, &event.stage))?;
     }
     db.prepare_cached("INSERT INTO events (machine, event) VALUES (?1, ?2)")?.execute((machine, Json(event)))?;
+    // `octet_length` takes the size from the row's header, and reads no event.
     db.prepare_cached(
-        "DELETE FROM events WHERE machine = ?1
-         AND id <= (SELECT id FROM events WHERE machine = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)",
+        "DELETE FROM events WHERE machine = ?1 AND id <= (
+             SELECT max(id) FROM (
+                 SELECT id, count(*) OVER newer AS events, sum(octet_length(event)) OVER newer AS bytes
+                 FROM events WHERE machine = ?1 WINDOW newer AS (ORDER BY id DESC ROWS UNBOUNDED PRECEDING)
+             ) WHERE events > ?2 OR bytes > ?3
+         )",
     )?
-    .execute((machine, KEPT_PER_MACHINE))?;
+    .execute((machine, KEPT_PER_MACHINE, BYTES_PER_MACHINE))?;
     Ok(())
 }
 
@@ -132,5 +138,20 @@ mod tests {
         assert_eq!(quiet.iter().map(|event| event.stage.as_str()).collect::<Vec<_>>(), ["ssh-ready", "heartbeat"]);
         let total: u32 = db.query_row("SELECT count(*) FROM events", [], |row| row.get(0)).unwrap();
         assert_eq!(total, KEPT_PER_MACHINE + 2);
+    }
+
+    #[test]
+    fn large_events_push_out_their_own_machines_oldest() {
+        let db = crate::store::schema::open(":memory:".as_ref()).unwrap();
+        append(&db, &event("quiet", "ssh-ready")).unwrap();
+        for number in 0..60 {
+            let large = Event { summary: "é".repeat(125_000), ..event("noisy", &number.to_string()) };
+            append(&db, &large).unwrap();
+        }
+        let kept = |name: &str| latest(&db, &name.parse().unwrap()).unwrap().into_iter().map(|event| event.stage);
+        assert!(kept("noisy").eq((44..60).map(|number| number.to_string())));
+        assert!(kept("quiet").eq(["ssh-ready"]));
+        let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+        assert!(db.query_row(size, [], |row| row.get::<_, u32>(0)).unwrap() < BYTES_PER_MACHINE + (1 << 20));
     }
 }

@@ -117,6 +117,61 @@ fn what_cannot_boot_says_why_and_stops_no_other_image() {
 }
 
 #[test]
+fn a_download_that_is_no_iso_is_fetched_anew() {
+    let store = Store::new();
+    let iso = store.iso("9-4");
+    store.declare(&format!("[image.a]\niso = '{}'", store.web.url("a.iso")));
+    store.web.behave(Manners { omits_length: true, ..Manners::default() });
+    for (broken, cause) in [(&b"<html>"[..], "not an ISO"), (&iso[..iso.len() / 2], "cut short")] {
+        store.web.put("a.iso", broken);
+        assert!(store.says("pull", 1).contains(cause));
+        assert!(!store.has(broken) && store.listed("a")["state"] == "not-pulled");
+    }
+    store.web.put("a.iso", &iso);
+    store.says("pull", 0);
+    fs::write(store.path("state/images/files").join(sum(&iso)), "damaged").unwrap();
+    store.says("pull", 0);
+    assert!(store.has(&iso));
+}
+
+#[test]
+fn credentials_follow_a_redirect_only_on_their_own_server() {
+    let (store, cdn) = (Store::new(), WebServer::start("127.0.0.1").unwrap());
+    store.web.redirect("k", &store.web.url("moved"));
+    store.web.redirect("moved", &cdn.url("first"));
+    cdn.redirect("first", &cdn.put("second", "kernel"));
+    store.declare(&format!("[image.a]\nkernel = '{}'", store.web.url("k").replace("//", "//ops:hush@")));
+    store.says("pull", 0);
+    assert!(store.has("kernel"));
+    assert_eq!(store.web.take_requests().concat().matches("authorization").count(), 2);
+    assert!(!cdn.take_requests().concat().contains("authorization"));
+}
+
+#[test]
+fn an_empty_kernel_or_initrd_is_refused() {
+    let store = Store::new();
+    fs::write(store.path("empty"), "").unwrap();
+    let url = store.web.put("k", "");
+    store.declare(&format!("[image]\na.kernel = '{url}'\nb = {{ kernel = 'muster.toml', initrd = 'empty' }}"));
+    assert_eq!(store.says("pull", 1).matches("is empty").count(), 2);
+    assert_eq!(store.listed("b")["state"], "unusable");
+    store.web.put("k", "kernel");
+    store.says("pull a", 0);
+}
+
+#[test]
+fn a_disk_image_that_pull_refuses_is_listed_as_unusable() {
+    let store = Store::new();
+    let url = store.web.put("page", "<html>");
+    store.declare(&format!("[image]\na.disk_image = 'muster.toml'\nb.disk_image = '{url}'"));
+    store.says("pull", 1);
+    for listed in ["a", "b"].map(|name| store.listed(name)) {
+        assert_eq!(listed["state"], "unusable");
+        assert!(listed["problem"].as_str().unwrap().contains("without a partition table"));
+    }
+}
+
+#[test]
 fn a_download_resumes_after_each_broken_connection() {
     let store = Store::new();
     let iso = store.iso("9-4");

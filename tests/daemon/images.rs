@@ -181,6 +181,53 @@ fn a_mirror_with_credentials_is_relayed_and_followed() -> Result<()> {
 }
 
 #[test]
+fn a_relay_shows_no_folder_and_keeps_the_credentials_to_the_tree() -> Result<()> {
+    skip_unless_enabled!();
+    let mut rig = Rig::new()?;
+    let (web, cdn) = (mirror(&rig)?, mirror(&rig)?);
+    ROCKY.iter().for_each(|(path, bytes)| drop(web.put(&format!("os/{path}"), bytes)));
+    for path in ["os", "os/", "os/images/", "outside"] {
+        web.put(path, "private");
+    }
+    web.redirect("os/images", "/os/images/");
+    web.redirect("os/out", "/outside");
+    web.redirect("os/images/pxeboot/initrd.img", "/outside");
+    web.redirect("os/moved", "images/pxeboot/vmlinuz");
+    web.redirect("os/far", &cdn.url("first"));
+    cdn.redirect("first", &cdn.put("second", "far"));
+    web.redirect("os/loop", "loop");
+    declare(&mut rig, &format!("tree = '{}'", web.url("os/").replace("//", "//ops:hush@")))?;
+    for path in [".", "%2e", "./", "images", "images/", "images/.", "out"] {
+        assert_eq!(rig.own.get(&format!("/_/repo/own/{path}"))?.status, 404, "{path}");
+    }
+    assert_eq!([body(&rig, "/_/repo/own/./moved")?, body(&rig, "/_/repo/own/far")?], ["kernel", "far"]);
+    for path in ["/_/repo/own/loop", "/_/machines/own/boot/initrd0"] {
+        assert_eq!(rig.own.get(path)?.status, 503, "{path}");
+    }
+    assert!(web.take_requests().iter().all(|head| head.starts_with("get /os/") && head.contains("authorization")));
+    let far = cdn.take_requests();
+    assert!(far.len() == 2 && !far.concat().contains("authorization"), "{far:?}");
+    Ok(())
+}
+
+#[test]
+fn a_broken_iso_is_not_downloaded_for_each_request() -> Result<()> {
+    skip_unless_enabled!();
+    let mut rig = Rig::new()?;
+    let web = mirror(&rig)?;
+    declare(&mut rig, &format!("iso = '{}'", web.put("a.iso", "<html>")))?;
+    for _ in 0..3 {
+        assert_eq!(rig.own.get("/_/machines/own/boot/kernel")?.status, 503);
+    }
+    assert_eq!(web.take_requests().len(), 1);
+    make_iso(&rig.path("a.iso"), "Rocky", &ROCKY)?;
+    web.put("a.iso", fs::read(rig.path("a.iso"))?);
+    rig.daemon.cli(&["image", "pull", "own"])?;
+    assert_eq!(boot_file(&rig, "kernel")?, "kernel");
+    Ok(())
+}
+
+#[test]
 fn a_machine_that_is_early_shows_why_it_waits_and_a_restart_loses_nothing() -> Result<()> {
     skip_unless_enabled!();
     let mut rig = Rig::new()?;

@@ -24,6 +24,7 @@ pub struct Manners {
 #[derive(Default)]
 struct Site {
     files: HashMap<String, Vec<u8>>,
+    redirects: HashMap<String, String>,
     manners: Manners,
     requests: Vec<String>,
 }
@@ -60,6 +61,10 @@ impl WebServer {
         self.url(path)
     }
 
+    pub fn redirect(&self, path: &str, location: &str) {
+        self.site().redirects.insert(path.to_owned(), location.to_owned());
+    }
+
     pub fn behave(&self, manners: Manners) {
         self.site().manners = manners;
         self.site.1.notify_all();
@@ -86,6 +91,9 @@ impl WebServer {
             site.requests.push(head.clone());
             (site.files.get(path).cloned(), site.manners)
         };
+        if let Some(location) = self.site().redirects.get(path) {
+            return write!(stream, "HTTP/1.0 302 Found\r\nLocation: {location}\r\n\r\n");
+        }
         let Some(file) = file else { return stream.write_all(b"HTTP/1.0 404 Not Found\r\n\r\n") };
         let mut hasher = DefaultHasher::new();
         file.hash(&mut hasher);

@@ -38,6 +38,11 @@ pub fn known_release(state_dir: &Path, image: &Image) -> Option<Release> {
     Release::of(image, contents.as_ref().map(|contents| &contents.layout))
 }
 
+/// Fails for an ISO, tree or stream that is at hand and cannot be read. Writes nothing.
+pub fn check_readable(state_dir: &Path, image: &Image) -> Result<(), ImageError> {
+    Contents::at_hand(&Shelf::at(state_dir), image).map(drop)
+}
+
 impl ImageStore {
     /// Fails with [`ImageError::Fetching`] rather than wait long for a download.
     pub async fn release(&self, image: &Arc<Image>) -> Result<Release, ImageError> {

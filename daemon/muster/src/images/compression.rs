@@ -1,6 +1,11 @@
 //! Telling what a disk image is from its first bytes, before any disk is given up for it.
 
+use std::path::Path;
+
 use serde::Serialize;
+
+use super::{ImageError, Slice};
+use crate::config::Source;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -13,15 +18,22 @@ pub enum Compression {
 
 /// What the file is instead, and what to do about it.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Unusable {
-    pub found: &'static str,
-    pub mend: &'static str,
+struct Unusable {
+    found: &'static str,
+    mend: &'static str,
 }
 
 impl Compression {
-    pub(super) const HEAD_BYTES: usize = 512;
+    const HEAD_BYTES: usize = 512;
 
-    pub(super) fn detect(head: &[u8]) -> Result<Self, Unusable> {
+    /// `path` is `from`, or a copy of it.
+    pub(super) fn of(from: &Source, path: &Path) -> Result<Self, ImageError> {
+        let head = Slice::open(path).and_then(|file| file.read(0, Self::HEAD_BYTES));
+        Self::detect(&head.map_err(|error| ImageError::read(from, error))?)
+            .map_err(|Unusable { found, mend }| ImageError::Format { from: Box::new(from.clone()), found, mend })
+    }
+
+    fn detect(head: &[u8]) -> Result<Self, Unusable> {
         const CONVERT: &str = "convert it with `qemu-img convert -O raw`";
         let unusable = |found, mend| Err(Unusable { found, mend });
         match head {

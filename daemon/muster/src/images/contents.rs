@@ -2,14 +2,14 @@
 
 use std::{
     cell::OnceCell,
-    fs,
+    fs, io,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
 use muster_core::digest::Sha256;
-use reqwest::StatusCode;
+use reqwest::{Method, StatusCode, header::HeaderMap};
 use tokio::{runtime::Handle, time::timeout};
 use url::Url;
 
@@ -87,7 +87,11 @@ impl Contents {
         Some(match &self.place {
             Place::Iso { from, path: iso } => local(from, Part::InIso { iso: iso.clone(), path }),
             Place::Tree(from @ Source::Path(_)) => local(from, Part::InFolder { path }),
-            Place::Tree(Source::Url(url)) => Item::whole(&Source::Url(tree::url_in(url, &path)?), member.sha256),
+            Place::Tree(Source::Url(url)) => Item {
+                from: Source::Url(tree::url_in(url, &path)?),
+                part: if tree::has_credentials(url) { Part::OnMirror { tree: url.clone() } } else { Part::Whole },
+                sha256: member.sha256,
+            },
             Place::Stream => Item::whole(&Source::url(&path).ok()??, member.sha256),
         })
     }
@@ -148,19 +152,32 @@ impl ImageStore {
 
     /// A local ISO is used where it lies.
     pub(super) async fn iso(&self, image: &Image, from: &Source, sha256: Option<Sha256>) -> Result<Iso, ImageError> {
-        let item = Item::whole(from, sha256);
-        let path = match from {
-            Source::Path(path) => path.clone(),
-            Source::Url(_) => self.obtain_for(image, item.clone(), false).await?.path,
+        let open = |path: PathBuf| {
+            let from = from.clone();
+            self.blocking(move |_| Iso::open(&path).map_err(|error| ImageError::read(&from, error)))
         };
-        let own = from.clone();
-        let iso = self.blocking(move |_| Iso::open(&path).map_err(|error| ImageError::read(&own, error))).await;
-        match (from, sha256, iso) {
-            (Source::Path(_), Some(expected), Ok(iso)) => {
+        let item = Item::whole(from, sha256);
+        if let Source::Path(path) = from {
+            let iso = open(path.clone()).await?;
+            if let Some(expected) = sha256 {
                 self.shelf.hold(&image.name, item.key()).map_err(|error| self.write_error(error))?;
-                self.verify(from, iso.whole.clone(), expected).await.map(|()| iso)
+                self.verify(from, iso.whole.clone(), expected).await?;
             }
-            (.., iso) => iso,
+            return Ok(iso);
+        }
+        // What matches its checksum would be no better the next time.
+        if sha256.is_some() {
+            return open(self.obtain_for(image, item, false).await?.path).await;
+        }
+        let item = Item { part: Part::WholeIso, ..item };
+        let stored = self.obtain_for(image, item.clone(), false).await?;
+        match open(stored.path).await {
+            // The copy has been damaged since, or was fetched as another kind of image.
+            Err(ImageError::Read { source, .. }) if source.kind() == io::ErrorKind::Other => {
+                self.discard(item.clone(), stored.sha256).await?;
+                open(self.obtain_for(image, item, false).await?.path).await
+            }
+            iso => iso,
         }
     }
 
@@ -170,7 +187,7 @@ impl ImageStore {
         if matches!(image.files, ImageFiles::Stream { .. }) {
             return Contents::of_stream(&from, &Reader::with(client, url).await?.head(LONGEST_STREAM).await?);
         }
-        let mirror = Mirror { client: client.clone(), url: url.clone(), failure: OnceCell::new() };
+        let mirror = Mirror { store: self.clone(), url: url.clone(), failure: OnceCell::new() };
         let version = image.version.clone();
         let layout = self.blocking(move |_| {
             let layout = detect::layout(&mirror, version.as_deref());
@@ -187,10 +204,22 @@ fn is_recent(path: &Path) -> bool {
 
 /// For a blocking thread.
 struct Mirror {
-    client: reqwest::Client,
+    store: ImageStore,
     url: Url,
     /// After it, nothing more is asked.
     failure: OnceCell<ImageError>,
+}
+
+impl Mirror {
+    async fn read(&self, url: &Url, limit: usize) -> Result<Option<Vec<u8>>, ImageError> {
+        if !tree::has_credentials(&self.url) {
+            return Reader::with(self.store.client(url).await?, url).await?.head(limit).await.map(Some);
+        }
+        match self.store.ask_mirror(&self.url, Method::GET, url.clone(), HeaderMap::new()).await? {
+            Some(answer) => Reader::of(url, answer)?.head(limit).await.map(Some),
+            None => Ok(None),
+        }
+    }
 }
 
 impl Probe for Mirror {
@@ -198,8 +227,8 @@ impl Probe for Mirror {
         // Object stores, and servers that hide dot files, answer 403 for what they do not have.
         const ABSENT: [StatusCode; 3] = [StatusCode::NOT_FOUND, StatusCode::FORBIDDEN, StatusCode::GONE];
         let url = tree::url_in(&self.url, path).filter(|_| self.failure.get().is_none())?;
-        match Handle::current().block_on(async { Reader::with(&self.client, &url).await?.head(limit).await }) {
-            Ok(bytes) => return Some(bytes),
+        match Handle::current().block_on(self.read(&url, limit)) {
+            Ok(bytes) => return bytes,
             Err(ImageError::Download { source, .. }) if source.status().is_some_and(|it| ABSENT.contains(&it)) => {}
             Err(error) => drop(self.failure.set(error)),
         }

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use headers::{ContentRange, HeaderMapExt};
 use muster_core::text::byte_size;
-use reqwest::{Response, StatusCode, header};
+use reqwest::{
+    Method, Response, StatusCode,
+    header::{self, HeaderMap},
+};
 use serde::{Deserialize, Serialize};
 use tokio::{fs::File, io::AsyncWriteExt};
 use url::Url;
@@ -12,7 +15,7 @@ use url::Url;
 use super::{
     ImageError, ImageStore,
     shelf::{Drawer, Key},
-    source::download_error,
+    source::{self, download_error},
 };
 use crate::{config::Source, error::chain};
 
@@ -48,6 +51,8 @@ impl Resume {
 pub(super) struct Download<'a> {
     pub store: &'a ImageStore,
     pub url: &'a Url,
+    /// The mirror that `url` is on, if that has credentials.
+    pub tree: Option<&'a Url>,
     /// The caller has claimed it.
     pub key: Key,
     /// Whether a checksum would show that the file changed between two tries.
@@ -108,14 +113,18 @@ impl Download<'_> {
     }
 
     async fn request(&self, rest: Option<(u64, &Resume)>) -> Result<Response, ImageError> {
-        let mut request = self.store.client(self.url).await?.get(self.url.clone());
+        let mut headers = HeaderMap::new();
         if let Some((held, resume)) = rest {
-            request = request.header(header::RANGE, format!("bytes={held}-"));
-            if let Some(validator) = &resume.validator {
-                request = request.header(header::IF_RANGE, validator);
-            }
+            headers.extend(format!("bytes={held}-").parse().ok().map(|range| (header::RANGE, range)));
+            headers.extend(resume.validator.iter().filter_map(|it| Some((header::IF_RANGE, it.parse().ok()?))));
         }
-        request.send().await.map_err(download_error(self.url))
+        let Some(tree) = self.tree else {
+            return source::get(self.store.client(self.url).await?, self.url, headers).await;
+        };
+        self.store.ask_mirror(tree, Method::GET, self.url.clone(), headers).await?.ok_or_else(|| {
+            let cause = "the mirror redirects to a folder, or out of the tree that the credentials are for";
+            ImageError::read(&Source::Url(self.url.clone()), std::io::Error::other(cause))
+        })
     }
 
     async fn receive(&self, mut response: Response, held: u64, total: Option<u64>) -> Result<(), ImageError> {

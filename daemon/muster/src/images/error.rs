@@ -14,6 +14,10 @@ pub enum ImageError {
     Read { from: Box<Source>, source: io::Error },
     #[error("cannot download {from}")]
     Download { from: Box<Source>, source: reqwest::Error },
+    #[error("{file} is empty; replace it, or name another file")]
+    Empty { file: String },
+    #[error("discarded the download of {from}, which `muster image pull` fetches anew: {cause}")]
+    Discarded { from: Box<Source>, cause: String },
     #[error("cannot keep a copy in {}", dir.display())]
     Store { dir: PathBuf, source: io::Error },
     #[error("the disk of {} is full; {MAKE_ROOM}", dir.display())]

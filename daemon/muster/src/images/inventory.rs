@@ -11,7 +11,7 @@ use muster_core::{digest::Sha256, firmware::Arch, name::ImageName, text::byte_si
 use serde::Serialize;
 
 use super::{
-    ImageError, ImageStore,
+    Compression, ImageError, ImageStore,
     contents::{Contents, remote},
     download::Resume,
     item::{Item, Part},
@@ -93,14 +93,24 @@ fn main_item(image: &Image) -> Option<Item> {
 }
 
 fn presence(shelf: &Shelf, image: &Image) -> Result<(Presence, u64), ImageError> {
+    if let ImageFiles::Disk { source, sha256 } = &image.files {
+        let local = if let Source::Path(path) = source { Some(path.clone()) } else { None };
+        if let Some(path) = Item::whole(source, *sha256).stored(shelf).map(|file| file.path).or(local) {
+            Compression::of(source, &path)?;
+        }
+    }
     let contents = Contents::at_hand(shelf, image)?;
     let is_unread = contents.is_none() && !matches!(image.files, ImageFiles::Disk { .. } | ImageFiles::Kernel { .. });
     let needs = if is_unread { None } else { Needs::of(image, contents.as_ref(), usual_arch(contents.as_ref()))? };
     let items = main_item(image).into_iter().chain(needs.into_iter().flat_map(Needs::all));
     let (mut local, mut fetched, mut downloads, mut is_complete) = (0, 0, 0, !is_unread);
-    for item in items.filter(|item| !matches!(item.part, Part::InIso { .. })) {
+    for item in items {
         let stored = item.stored(shelf).map(|file| file.bytes);
         match item.open(shelf) {
+            Ok(Some(file)) if file.bytes() == 0 && stored.is_none() => {
+                return Err(ImageError::Empty { file: item.to_string() });
+            }
+            _ if matches!(item.part, Part::InIso { .. }) => {}
             Ok(Some(file)) => local += file.bytes(),
             Err(error) => local += stored.ok_or_else(|| ImageError::read(&item.from, error))?,
             Ok(None) => {

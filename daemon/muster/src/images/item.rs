@@ -3,6 +3,7 @@
 use std::{fmt, io, path::PathBuf};
 
 use muster_core::digest::Sha256;
+use url::Url;
 
 use super::{
     iso::Iso,
@@ -22,6 +23,12 @@ pub(super) struct Item {
 #[derive(Debug, Clone)]
 pub(super) enum Part {
     Whole,
+    /// A download that is kept only if it reads as an ISO.
+    WholeIso,
+    /// A download whose credentials are those of `tree`.
+    OnMirror {
+        tree: Url,
+    },
     /// `iso` is where the ISO lies, in the store or not.
     InIso {
         iso: PathBuf,
@@ -39,7 +46,7 @@ impl Item {
 
     fn inner_path(&self) -> Option<&str> {
         match &self.part {
-            Part::Whole => None,
+            Part::Whole | Part::WholeIso | Part::OnMirror { .. } => None,
             Part::InIso { path, .. } | Part::InFolder { path } => Some(path),
         }
     }
@@ -53,7 +60,7 @@ impl Item {
         let found = match (&self.part, &self.from) {
             (Part::InIso { iso, path }, _) => Iso::open(iso)?.file(path),
             (Part::InFolder { path }, Source::Path(root)) => Folder::open(root, &shelf.state_dir)?.file(path)?,
-            (Part::Whole, Source::Path(path)) => Some(Slice::open(path)?),
+            (_, Source::Path(path)) => Some(Slice::open(path)?),
             (_, Source::Url(_)) => return Ok(None),
         };
         found.map(Some).ok_or(io::ErrorKind::NotFound.into())
@@ -61,12 +68,15 @@ impl Item {
 
     /// The store's copy, unless the source has changed since.
     pub fn stored(&self, shelf: &Shelf) -> Option<StoredFile> {
-        // A checksum says exactly what is wanted, whatever has become of the source.
-        if let Some(sha256) = self.sha256 {
-            return shelf.file(sha256);
-        }
-        let version = version_of(self.open(shelf).ok()?.as_ref());
-        shelf.file(shelf.origin(self.key()).filter(|origin| origin.version == version)?.sha256)
+        let sha256 = match self.sha256 {
+            // A checksum says exactly what is wanted, whatever has become of the source.
+            Some(sha256) => sha256,
+            None => {
+                let version = version_of(self.open(shelf).ok()?.as_ref());
+                shelf.origin(self.key()).filter(|origin| origin.version == version)?.sha256
+            }
+        };
+        shelf.file(sha256).filter(|file| file.bytes > 0)
     }
 }
 

@@ -12,6 +12,7 @@ mod iso;
 mod item;
 mod layout;
 mod meter;
+mod mirror;
 mod needs;
 mod pull;
 pub mod ramdisk;
@@ -26,7 +27,7 @@ mod tree;
 
 use std::path::{Path, PathBuf};
 
-pub use boot::known_release;
+pub use boot::{check_readable, known_release};
 pub use compression::Compression;
 pub use error::ImageError;
 pub use inventory::{Holding, Presence, holdings};

@@ -6,7 +6,6 @@ use reqwest::{Method, header::HeaderMap};
 
 use super::{
     ImageError, ImageStore, Slice,
-    source::download_error,
     tree::{self, Folder},
 };
 use crate::config::{Image, ImageFiles, Source};
@@ -32,7 +31,7 @@ impl ImageStore {
         method: Method,
         headers: HeaderMap,
     ) -> Result<Option<RepositoryFile>, ImageError> {
-        if !tree::stays_inside(path) {
+        if !tree::stays_inside(path) || tree::is_folder(path) {
             return Ok(None);
         }
         let file = match &image.files {
@@ -49,8 +48,7 @@ impl ImageStore {
             }
             ImageFiles::Tree { source: Source::Url(tree), .. } if tree::has_credentials(tree) => {
                 let Some(url) = tree::url_in(tree, path) else { return Ok(None) };
-                let answer = self.client(tree).await?.request(method, url).headers(headers).send().await;
-                return answer.map(|answer| Some(RepositoryFile::Relayed(answer))).map_err(download_error(tree));
+                return Ok(self.ask_mirror(tree, method, url, headers).await?.map(RepositoryFile::Relayed));
             }
             _ => None,
         };

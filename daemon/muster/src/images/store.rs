@@ -19,7 +19,8 @@ use url::Url;
 use super::{
     Compression, ImageError,
     download::Download,
-    item::{Item, version_of},
+    iso::Iso,
+    item::{Item, Part, version_of},
     meter::Audience,
     shelf::{Drawer, Key, Origin, Shelf, StoredFile},
     slice::Slice,
@@ -30,7 +31,7 @@ use crate::config::Source;
 const CHUNK_BYTES: usize = 1 << 20;
 const CLAIM_POLL: Duration = Duration::from_millis(200);
 /// Machines ask every few seconds, and must not make muster download a wrong DVD each time.
-const MISMATCH_STANDS: Duration = Duration::from_mins(15);
+const REFUSAL_STANDS: Duration = Duration::from_mins(15);
 
 #[derive(Debug, Clone)]
 pub struct ImageStore {
@@ -46,6 +47,8 @@ pub(super) struct Memory {
     turns: HashMap<Key, Arc<tokio::sync::Mutex<()>>>,
     /// What a download was found to be, in place of what was expected.
     mismatches: HashMap<(Key, Sha256), (Sha256, Instant)>,
+    /// Why a download was no ISO.
+    broken_isos: HashMap<Key, (String, Instant)>,
     /// The initrd and root file system of the kernel that each CoreOS machine last fetched.
     pub pins: HashMap<MachineName, super::boot::Pin>,
 }
@@ -85,17 +88,8 @@ impl ImageStore {
         expected: Option<Sha256>,
     ) -> Result<(StoredFile, Compression), ImageError> {
         let stored = self.fetch(from, expected).await?;
-        let path = stored.path.clone();
-        let head = self.blocking(move |store| {
-            let head = Slice::open(&path).and_then(|file| file.read(0, Compression::HEAD_BYTES));
-            head.map_err(|error| store.write_error(error))
-        });
-        match Compression::detect(&head.await?) {
-            Ok(compression) => Ok((stored, compression)),
-            Err(unusable) => {
-                Err(ImageError::Format { from: Box::new(from.clone()), found: unusable.found, mend: unusable.mend })
-            }
-        }
+        let from = from.clone();
+        self.blocking(move |_| Compression::of(&from, &stored.path).map(|compression| (stored, compression))).await
     }
 
     /// `is_outdated` has a URL downloaded anew.
@@ -176,6 +170,7 @@ impl ImageStore {
         let (local, key) = (local.await?, item.key());
         let version = version_of(local.as_ref());
         let sha256 = match (local, &item.from) {
+            (None, Source::Url(url)) if matches!(item.part, Part::WholeIso) => self.download_iso(item, url).await?,
             (None, Source::Url(url)) => self.download(item, url).await?,
             (file, _) => {
                 let item = item.clone();
@@ -184,6 +179,9 @@ impl ImageStore {
             }
         };
         check(&item.from, item.sha256, sha256)?;
+        if self.shelf.partial_bytes(key) == 0 {
+            return Err(ImageError::Empty { file: item.to_string() });
+        }
         let origin = Origin { version, sha256 };
         self.blocking(move |store| store.shelf.publish(key, &origin).map_err(|error| store.write_error(error))).await
     }
@@ -194,15 +192,46 @@ impl ImageStore {
         self.digest(item, file, Some(copy.map_err(|error| self.write_error(error))?))
     }
 
+    async fn download_iso(&self, item: &Item, url: &Url) -> Result<Sha256, ImageError> {
+        let (key, discarded) = (item.key(), |cause| ImageError::Discarded { from: Box::new(item.from.clone()), cause });
+        let earlier = self.memory().broken_isos.get(&key).cloned();
+        if let Some((cause, _)) = earlier.filter(|(_, at)| at.elapsed() < REFUSAL_STANDS) {
+            return Err(discarded(cause));
+        }
+        let sha256 = self.download(item, url).await?;
+        let fault = self.blocking(move |store| {
+            let file = Slice::open(&store.shelf.path(Drawer::Partial, key));
+            Ok(Iso::fault(&file.map_err(|error| store.write_error(error))?))
+        });
+        let Some(cause) = fault.await? else { return Ok(sha256) };
+        self.memory().broken_isos.insert(key, (cause.clone(), Instant::now()));
+        Err(discarded(cause))
+    }
+
+    /// Gives up the copy of `item`, unless another has taken its place meanwhile.
+    pub(super) async fn discard(&self, item: Item, sha256: Sha256) -> Result<(), ImageError> {
+        let discard = move |shelf: &Shelf, key| {
+            if shelf.origin(key).is_some_and(|origin| origin.sha256 == sha256) {
+                shelf.delete(Drawer::Origins, key)?;
+            }
+            shelf.sweep([sha256]).map(drop)
+        };
+        let work = self.exclusively(item, move |store, item| async move {
+            store.blocking(move |store| discard(&store.shelf, item.key()).map_err(|it| store.write_error(it))).await
+        });
+        work.await
+    }
+
     async fn download(&self, item: &Item, url: &Url) -> Result<Sha256, ImageError> {
         let key = item.key();
         let earlier = item.sha256.and_then(|expected| self.memory().mismatches.get(&(key, expected)).copied());
-        if let Some((found, _)) = earlier.filter(|(_, at)| at.elapsed() < MISMATCH_STANDS) {
+        if let Some((found, _)) = earlier.filter(|(_, at)| at.elapsed() < REFUSAL_STANDS) {
             check(&item.from, item.sha256, found)?;
         }
+        let tree = if let Part::OnMirror { tree } = &item.part { Some(tree) } else { None };
         let mut may_start_over = true;
         loop {
-            let was_resumed = Download { store: self, url, key, is_checked: item.sha256.is_some() }.run().await?;
+            let was_resumed = Download { store: self, url, tree, key, is_checked: item.sha256.is_some() }.run().await?;
             let own = item.clone();
             let digest = self.blocking(move |store| {
                 let file = Slice::open(&store.shelf.path(Drawer::Partial, key));

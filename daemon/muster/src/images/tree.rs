@@ -50,6 +50,11 @@ pub(super) fn stays_inside(path: &str) -> bool {
         && !path.split('/').any(|name| name.starts_with(".."))
 }
 
+/// Whether `path` names a folder by its form alone.
+pub(super) fn is_folder(path: &str) -> bool {
+    matches!(path.rsplit('/').next(), Some("" | "."))
+}
+
 /// A mirror keeps AppStream beside its tree, so `path` may lead upwards, but not with credentials.
 pub(super) fn url_in(tree: &Url, path: &str) -> Option<Url> {
     if has_credentials(tree) && !stays_inside(path) {

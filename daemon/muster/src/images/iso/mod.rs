@@ -58,10 +58,14 @@ impl Iso {
             });
             indexes.entry(path.to_owned()).or_insert(known.unwrap_or((whole.stamp, Indexed::default()))).1.clone()
         };
-        let build = || catch_unwind(AssertUnwindSafe(|| index(&whole))).unwrap_or_else(|_| Err(damaged("bad records")));
-        let index = indexed.get_or_init(|| build().map(Arc::new).map_err(|cause| (cause, Instant::now())));
+        let index = indexed.get_or_init(|| index(&whole).map(Arc::new).map_err(|cause| (cause, Instant::now())));
         let index = index.clone().map_err(|(cause, _)| io::Error::other(cause))?;
         Ok(Self { whole, index })
+    }
+
+    /// Why `whole` cannot be read as an ISO.
+    pub fn fault(whole: &Slice) -> Option<String> {
+        index(whole).err()
     }
 
     /// The volume id.
@@ -96,6 +100,10 @@ fn damaged(cause: impl std::fmt::Display) -> String {
 }
 
 fn index(whole: &Slice) -> Result<Index, String> {
+    catch_unwind(AssertUnwindSafe(|| parse(whole))).unwrap_or_else(|_| Err(damaged("bad records")))
+}
+
+fn parse(whole: &Slice) -> Result<Index, String> {
     if whole.read(16 * SECTOR + 1, 5).map_err(|error| error.to_string())? != b"CD001" {
         return Err("it is not an ISO image; correct the image's `iso`".to_owned());
     }

@@ -4,7 +4,7 @@ use std::{
     cell::{Cell, RefCell},
     fmt,
     ops::Range,
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Renderer, Snippet};
@@ -114,6 +114,17 @@ impl Problems {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// For a `file` that the user never sees: `origin` tells where one of its lines came from.
+    pub fn without_file(mut self, file: &Path, origin: impl Fn(&str) -> Option<&'static str>) -> Self {
+        for problem in &mut self.0 {
+            problem.other.take_if(|(at, _)| at.path == file);
+            if let Some(origin) = problem.at.take_if(|at| at.path == file).and_then(|at| origin(&at.line)) {
+                problem.cause = format!("{origin}: {}", problem.cause);
+            }
+        }
+        self
     }
 
     /// Each problem with its file, line, cause and mend. There is no final newline.

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::{config::Source, images::has_credentials};
+
 pub const NETWORK: &str = "lab";
 pub const IMAGE: &str = "system";
 
@@ -38,7 +40,18 @@ fn commented(lines: &str) -> String {
     lines.lines().map(|line| format!("# {line}\n")).collect()
 }
 
+/// The flag that gives a line its value.
+pub fn flag_of(line: &str) -> Option<&'static str> {
+    let flag = format!("--{}", line.split_once(" = ")?.0.replace('_', "-"));
+    ["--interface", "--range", "--gateway", "--domain", "--iso", "--disk-image"].into_iter().find(|it| *it == flag)
+}
+
 impl Draft {
+    pub fn has_credentials(&self) -> bool {
+        let Some(ImageFile::Iso(source) | ImageFile::Disk(source)) = &self.image else { return false };
+        matches!(Source::url(source), Ok(Some(Source::Url(url))) if has_credentials(&url))
+    }
+
     fn profile(&self, installer: &str) -> String {
         let keys = match &self.ssh_keys[..] {
             [] => "# ssh_keys = [\"ssh-ed25519 AAAA… you\"]".to_owned(),
@@ -64,6 +77,9 @@ impl Draft {
             lines.push(
                 "found no public key in ~/.ssh; only `muster ssh` can log in until you add `ssh_keys`".to_owned(),
             );
+        }
+        if self.has_credentials() {
+            lines.push("the image's URL has credentials, so only the file's owner and group may read it".to_owned());
         }
         let step = match self.image {
             None => "name an image and declare your machines in it, then run",

@@ -18,7 +18,7 @@ use tempfile::NamedTempFile;
 
 use super::output;
 use crate::{
-    config::{self, Config, Distribution},
+    config::{self, Config, Distribution, Image, Source},
     images,
     net::LinkWatcher,
     render,
@@ -59,6 +59,12 @@ pub(super) struct Flags {
 }
 
 pub(super) async fn run(path: &Path, flags: Flags) -> Result<()> {
+    let new_folders: Vec<&Path> = path.ancestors().skip(1).take_while(|it| it.symlink_metadata().is_err()).collect();
+    // Only an empty one goes.
+    write(path, flags).await.inspect_err(|_| new_folders.iter().for_each(|folder| drop(fs::remove_dir(folder))))
+}
+
+async fn write(path: &Path, flags: Flags) -> Result<()> {
     let shown = path.display();
     ensure!(flags.force || path.symlink_metadata().is_err(), "{shown} exists already; to replace it, add --force");
     // Before any question, so that nobody answers them all in vain.
@@ -72,8 +78,15 @@ pub(super) async fn run(path: &Path, flags: Flags) -> Result<()> {
         installer: None,
         ssh_keys: keys::of_invoking_user(),
     };
+    if draft.has_credentials() {
+        let mode = file.as_file().metadata()?.permissions().mode();
+        file.as_file().set_permissions(Permissions::from_mode(mode & 0o640))?;
+    }
     let without_profile = try_out(&draft, &file)?;
     network::check_fit(&without_profile, &links)?;
+    if let Some(image) = own_image(&without_profile).filter(|image| matches!(image.files.source(), Source::Path(_))) {
+        images::check_readable(&without_profile.server.state_dir, image)?;
+    }
     draft.installer = match &draft.image {
         None => None,
         Some(ImageFile::Disk(_)) => Some("disk-image".to_owned()),
@@ -101,7 +114,7 @@ fn file_beside(path: &Path) -> Result<NamedTempFile> {
 
 fn try_out(draft: &Draft, file: &NamedTempFile) -> Result<Config> {
     fs::write(file, draft.to_string()).with_context(|| format!("cannot write {}", file.path().display()))?;
-    Ok(config::load(file.path())?)
+    Ok(config::load(file.path()).map_err(|problems| problems.without_file(file.path(), draft::flag_of))?)
 }
 
 fn image(iso: Option<String>, disk_image: Option<String>) -> Result<Option<ImageFile>> {
@@ -124,8 +137,12 @@ fn existing_file(given: &str) -> Result<String> {
     path.into_os_string().into_string().ok().context("the image's path is not UTF-8; move it to one that is")
 }
 
+fn own_image(config: &Config) -> Option<&Image> {
+    config.images.values().find(|image| image.name.to_string() == draft::IMAGE).map(AsRef::as_ref)
+}
+
 fn iso_installer(config: &Config) -> Result<String> {
-    let image = config.images.values().find(|image| image.name.to_string() == draft::IMAGE);
+    let image = own_image(config);
     let Some(release) = image.and_then(|image| images::known_release(&config.server.state_dir, image)) else {
         let question = format!("The ISO's installer ({})", ISO_INSTALLERS.join(", "));
         return questions::ask(&question, None)?.with_context(|| {

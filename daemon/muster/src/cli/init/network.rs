@@ -17,6 +17,11 @@ pub fn settle(flags: &Flags, links: &[Link]) -> Result<Network> {
     let choices = choices(links);
     let interface = questions::unless_given(flags.interface.clone(), &format!("Interface to serve ({choices})"), None)?
         .with_context(|| format!("give --interface with the one that the machines are on ({choices})"))?;
+    ensure!(
+        !links.iter().any(|link| link.name == interface && link.is_loopback),
+        "no machine can reach the loopback interface {interface}; \
+         give --interface with the one that they are on ({choices})"
+    );
     let is_open = !flags.proxy && flags.range.is_none() && flags.gateway.is_none();
     if flags.proxy || (is_open && questions::confirm("Does that network have a DHCP server already?")?) {
         return Ok(Network { interface, dhcp: Dhcp::Proxy });

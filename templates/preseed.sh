@@ -44,8 +44,8 @@ prepare_install() {
 # With DEBCONF_DEBUG=5, the log has every request to debconf and its reply.
 waiting_question() {
     local talk
-    talk=$(tail -c 65536 "$SYSLOG" | grep -E ' debconf: (-->|<--) ' | tail -n 40)
-    case $talk in *' debconf: --> GO' | *' debconf: --> GO ') ;; *) return 0 ;; esac
+    talk=$(tail -c 65536 "$SYSLOG" | grep -E ' (debconf|frontend): (-->|<--) ' | tail -n 40)
+    case $talk in *' --> GO' | *' --> GO ') ;; *) return 0 ;; esac
     printf '%s\n' "$talk" |
         sed -n -e '/ --> INPUT /{s/.* --> INPUT [a-z]* //;h;}' -e '/ <-- 0 question will be asked/{g;p;}' | tail -n 1
 }
@@ -65,9 +65,10 @@ installer_cause() {
     fi
 }
 
-# debconf's lines hold the answers, passwords among them.
+# That of the present step. debconf's lines hold the answers, passwords among them.
 installer_log() {
-    grep -v -e ' debconf: ' -e ' kernel: ' "$SYSLOG" | tail -n 30
+    grep -vE ' (debconf|frontend|kernel): ' "$SYSLOG" | tail -n 30 |
+        sed -n -e "/ Menu item '.*' selected/{h;b end" -e '}' -e H -e ':end' -e "\${g;p;}" | grep .
 }
 
 watch_installer() {

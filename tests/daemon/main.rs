@@ -1,5 +1,6 @@
 //! The real daemon in a namespace, with the test playing its machines over HTTP.
 
+mod autoinstall;
 mod boot_port;
 mod desk;
 mod event_sink;
@@ -10,6 +11,7 @@ mod images;
 mod installed_system;
 mod kickstart;
 mod orders;
+mod preseed;
 mod rescue;
 mod rig;
 mod roster;

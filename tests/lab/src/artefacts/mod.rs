@@ -3,6 +3,7 @@
 mod arm64;
 mod debian;
 mod guest;
+mod installers;
 mod kubernetes;
 mod live;
 mod loaders;
@@ -18,6 +19,7 @@ use anyhow::Result;
 pub use arm64::arm64_ramdisk;
 use debian::DEBIAN_13;
 pub use guest::{Guest, GuestImage};
+pub use installers::{debian_installer, filled_target};
 pub use kubernetes::kubernetes;
 pub use live::{LiveSystem, live_system, overlay};
 pub use loaders::{ipxe, old_ipxe, old_signed_loaders, signed_loaders};
@@ -36,6 +38,8 @@ pub fn prepare() -> Result<()> {
     Guest::Node.image()?;
     etcd()?;
     ipxe()?;
+    installers::installer_root()?;
+    installers::answer_checkers()?;
     peers::folder()?;
     toolbox::folder()?;
     toolbox::installed_system()?;

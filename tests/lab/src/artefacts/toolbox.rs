@@ -38,7 +38,7 @@ impl Toolbox {
         Self::from(&installed_system()?)
     }
 
-    fn from(folder: &Path) -> Result<Self> {
+    pub(super) fn from(folder: &Path) -> Result<Self> {
         let root = files::scratch_directory()?;
         tethered("tar").arg("-xf").arg(folder.join(ARCHIVE)).arg("-C").arg(root.path()).checked()?;
         Ok(Self { root, namespace: Namespace::new()? })
@@ -85,6 +85,6 @@ pub(super) fn installed_system() -> Result<PathBuf> {
     })
 }
 
-fn pack(root: &Path, out: &Path) -> Result<()> {
+pub(super) fn pack(root: &Path, out: &Path) -> Result<()> {
     tethered("tar").arg("--zstd").arg("-cf").arg(out.join(ARCHIVE)).arg("-C").arg(root).arg(".").checked().map(drop)
 }

@@ -1,6 +1,7 @@
 //! Stories too slow for every change.
 
 mod coreos;
+mod debian_family;
 mod discovery;
 mod disks;
 mod firmware;

@@ -19,9 +19,8 @@ const EXTRACT: &str = r##"python3 -c 'import yaml
 answers = yaml.safe_load(open("/user-data"))["autoinstall"]
 yaml.dump(answers, open("/autoinstall.yaml", "w"), indent=4, explicit_start=True, explicit_end=True)
 open("/first-boot", "w").write("#cloud-config\n" + yaml.dump(answers["user-data"]))'"##;
-/// These two files hold nothing that touches a disk by itself.
-const HOOKS: [&str; 2] =
-    [include_str!("../../templates/debian-family.sh"), include_str!("../../templates/autoinstall.sh")];
+/// Alone, it can touch no disk.
+const HOOKS: &str = include_str!("../../templates/autoinstall.sh");
 
 fn desk(keys: &str) -> Result<Desk> {
     Desk::new(ISO, &format!("installer = 'autoinstall'\n{keys}"))
@@ -43,8 +42,10 @@ fn serve(toolbox: &Toolbox, desk: &Desk) -> Result<()> {
 }
 
 fn choose_disk(toolbox: &Toolbox, firmware: &str) -> Result<()> {
-    let order = format!("DISK=/dev/nvme1n1 INSTALL_ID=0123456789abcdef; firmware_kind() {{ echo {firmware}; }}");
-    toolbox.shell(&format!("{}\n{order}\nfill_in_answers", HOOKS.join("\n"))).map(drop)
+    let order = format!(
+        "DISK=/dev/nvme1n1; volume_group() {{ echo system_01234567; }}; firmware_kind() {{ echo {firmware}; }}"
+    );
+    toolbox.shell(&format!("{HOOKS}\n{order}\nfill_in_answers")).map(drop)
 }
 
 fn answers(toolbox: &Toolbox) -> Result<Value> {

@@ -45,11 +45,7 @@ installer_log() {
 }
 
 watch_installer() {
-    local task
-    task=$(sed -n 's|.* start: subiquity/Install/[^ ]*: \(..*\)|\1|p' $SERVER_LOG 2>/dev/null | tail -n 1)
-    [ "$task" != "$(cat "$RUN/task" 2>/dev/null)" ] || return 0
-    printf '%s\n' "$task" >"$RUN/task"
-    note "Subiquity: $task"
+    note_task Subiquity "$(sed -n 's|.* start: subiquity/Install/[^ ]*: \(..*\)|\1|p' $SERVER_LOG 2>/dev/null | tail -n 1)"
 }
 
 # An operator's template with a `network` section has the last word. Subiquity writes its file in block style.

@@ -28,6 +28,16 @@ start_sshd() {
     start_openssh
 }
 
+# partman formats swap and uses EFI partitions wherever it finds them.
+hide_other_disks() {
+    local name path
+    settle_devices
+    for name in $(list_disks); do
+        [ "$name" != "$DISK_NAME" ] || continue
+        for path in "/sys/block/$name" "/sys/block/$name/$name"*; do rm -f "/dev/${path##*/}"; done
+    done
+}
+
 # partman's early command loads the answers that this leaves.
 prepare_install() {
     clear_disks_for_layout
@@ -36,6 +46,7 @@ prepare_install() {
         echo "d-i grub-installer/bootdev string $DISK"
         echo "d-i partman-auto-lvm/new_vg_name string $(volume_group)"
     } >"$RUN/answers"
+    hide_other_disks
     note "debian-installer is installing on $DISK"
 }
 
@@ -72,12 +83,8 @@ installer_log() {
 }
 
 watch_installer() {
-    local item
     installer_cause
-    item=$(sed -n "s/.* Menu item '\(.*\)' selected.*/\1/p" "$SYSLOG" | tail -n 1)
-    [ "$item" != "$(cat "$RUN/item" 2>/dev/null)" ] || return 0
-    printf '%s\n' "$item" >"$RUN/item"
-    note "debian-installer: $item"
+    note_task debian-installer "$(sed -n "s/.* Menu item '\(.*\)' selected.*/\1/p" "$SYSLOG" | tail -n 1)"
 }
 
 # It posts no progress, which would tell muster that the disk is being written.

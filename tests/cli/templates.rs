@@ -86,3 +86,19 @@ fn an_image_that_the_installer_cannot_use_is_an_error() {
     assert!(with_image("version = '7.9'").contains("Enterprise Linux from 8"));
     assert!(Controller::with(SITE).error("render node1 user-data", 1).contains("takes `kickstart`"));
 }
+
+#[test]
+fn an_autoinstall_template_cannot_leave_the_disk_to_subiquity_or_lose_a_section() {
+    let check = |blocks: &str| {
+        let site = SITE.replace("\"kickstart\"", "\"autoinstall\"");
+        let controller = Controller::with(&format!("{site}templates.autoinstall = 'own.j2'"));
+        fs::write(controller.0.path().join("own.j2"), format!("{{% extends 'autoinstall' %}}{blocks}")).unwrap();
+        String::from_utf8(controller.run("check").stderr).unwrap()
+    };
+    let storage = |text| check(&format!("{{% block storage %}}  storage: {text}{{% endblock %}}"));
+    assert_eq!(storage("{layout: {name: lvm, match: {path: {{ disk }} }}}"), "");
+    for text in ["{layout: {name: lvm}, x: {{ disk }} }", "{config: [{type: disk, path: {{ disk }} }, {type: disk}]}"] {
+        assert!(storage(text).contains("muster's disk and no other"), "{text}");
+    }
+    assert!(check("{% block sections %}late-commands: []{% endblock %}").contains("stands outside `autoinstall`"));
+}

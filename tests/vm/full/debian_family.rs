@@ -68,12 +68,15 @@ fn the_preseeds_commands_take_an_order_and_finish_a_system_inside_debian_install
         let file = fs::File::options().read(true).write(true).open(&disk.path)?;
         file.write_all_at(b"old", 4096)?;
         daemon.cli(&["install", NODE, "--wipe"])?;
-        let mut vm = lab.power_on(&Hardware::new(Firmware::Bios, NODE_MAC, &[&disk]))?;
+        let other = lab.blank_disk("OTHER", 8)?.on(Bus::Usb);
+        let mut vm = lab.power_on(&Hardware::new(Firmware::Bios, NODE_MAC, &[&disk, &other]))?;
 
         wait_for_state(&daemon, "rebooting")?;
         vm.wait_for_serial("stand-in ended", PATIENCE)?;
-        let serial = vm.serial()?;
-        expect_all(&serial, &["partman-auto/disk=/dev/sda", "grub-installer/bootdev=/dev/sda", "new_vg_name=system_"])?;
+        let serial = vm.serial()?.replace('\r', "");
+        let path = daemon.machine(NODE)?["install"]["disk"]["path"].as_str().unwrap_or("none").to_owned();
+        let named = ["partman-auto/disk=", "grub-installer/bootdev=", "disks left: "].map(|it| format!("{it}{path}\n"));
+        expect_all(&serial, &[&named[0], &named[1], &named[2], "new_vg_name=system_"])?;
         expect_all(
             &serial,
             &["script ran in ../usr/share/zoneinfo/Europe/Madrid", "ops:$6$", NODE_MAC, "tokens left: 0"],

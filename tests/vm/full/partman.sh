@@ -5,7 +5,7 @@
 # shellcheck source=/dev/null
 . /usr/share/debconf/confmodule
 # The installer's initrd has drivers for USB disks alone.
-until [ -e /sys/block/sda ]; do sleep 1; done
+until [ -e /dev/sda ] && [ -e /dev/sdb ]; do sleep 1; done
 
 preseed_command partman/early_command
 for question in partman-auto/disk grub-installer/bootdev partman-auto-lvm/new_vg_name; do
@@ -20,6 +20,7 @@ preseed_command preseed/late_command
     grep -h '^ops:' /target/etc/shadow
     cat /target/etc/ssh/ssh_host_ed25519_key.pub
     echo "tokens left: $(grep -rl token= /var/lib/register-module /target/etc | wc -l)"
+    echo "disks left: $(echo /dev/sd?)"
     echo 'stand-in ended'
 } >/dev/console 2>&1
 sleep 3600

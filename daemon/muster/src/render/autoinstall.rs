@@ -24,6 +24,9 @@ const PLACEHOLDERS: [(&str, &str); 4] = [
     ("is_uefi", "muster-is-uefi"),
     ("volume_group", "muster-volume-group"),
 ];
+/// Those of Subiquity's keys that cloud-init does not have too.
+const SECTIONS: &str = "early-commands late-commands error-commands storage identity snaps drivers codecs kernel \
+    source updates shutdown user-data debconf-selections interactive-sections refresh-installer";
 /// The ways in which casper can be told where its live system is.
 const LIVE_SOURCES: [&str; 3] = ["url=", "iso-url=", "nfsroot="];
 
@@ -94,12 +97,28 @@ fn apt_settings(setup: &Setup, mirror: Option<&str>) -> String {
     direct.chain((!system.ca_certificates.is_empty()).then(|| trust.to_owned())).collect()
 }
 
+/// Left to itself, Subiquity takes the largest disk.
+fn uses_only_chosen_disk(storage: &Value) -> bool {
+    let is_chosen = |disk: &Value| disk["path"] == CHOSEN_DISK || disk["match"]["path"] == CHOSEN_DISK;
+    let mut disks = storage["config"].as_array().into_iter().flatten().filter(|it| it["type"] == "disk").peekable();
+    match storage.get("layout") {
+        Some(layout) => layout["match"]["path"] == CHOSEN_DISK,
+        None => disks.peek().is_some() && disks.all(is_chosen),
+    }
+}
+
 /// Nothing of an operator's runs before the order, or after `completed`.
 fn add_handshake(setup: &Setup, data: &mut Value) -> Result<(), String> {
+    if let Some(stray) = SECTIONS.split(' ').find(|section| data.get(section).is_some()) {
+        return Err(format!("`{stray}` stands outside `autoinstall`; indent it by two spaces"));
+    }
     let answers = data.get_mut("autoinstall").and_then(Value::as_object_mut);
     let answers = answers.ok_or("it needs the key `autoinstall`; or begin it with {% extends \"autoinstall\" %}")?;
-    if !answers.get("storage").is_some_and(|storage| storage.to_string().contains(CHOSEN_DISK)) {
-        return Err("`storage` must name muster's disk, as in layout: {name: lvm, match: {path: {{ disk }} }}".into());
+    if !answers.get("storage").is_some_and(uses_only_chosen_disk) {
+        return Err(
+            "`storage` must name muster's disk and no other, as in layout: {name: lvm, match: {path: {{ disk }} }}"
+                .into(),
+        );
     }
     let handshake = [
         ("early-commands", vec![setup.fetch_runtime(), Setup::runtime_phase("begin")], vec![]),

@@ -144,7 +144,9 @@ fn preseed(before: &str, text: &str) -> Written {
         _ if line.starts_with('#') && !text.trim_end().ends_with('\\') => Ok(text.to_owned()),
         // The installer passes each line through `echo` several times, where \n becomes a line break.
         _ if text.contains('\\') => Err("a value holds a backslash, which debian-installer would interpret"),
-        Some(question) if question.ends_with("_command") => Position::after(line).write(text, &word(text), line),
+        Some(question) if question.ends_with("_command") => {
+            Position::after(line).write(text, &word(text).replace(r"'\''", r#"'"'"'"#), line)
+        }
         _ => Ok(text.to_owned()),
     }
 }

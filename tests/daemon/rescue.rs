@@ -46,7 +46,7 @@ fn the_rescue_token_opens_no_order_and_cancel_ends_it() -> Result<()> {
     assert_eq!(rig.node.order(&token)?.status, 403);
     assert_eq!(rig.node.get(&format!("/_/machines/node/runtime.sh?token={token}"))?.status, 403);
     assert_eq!(rig.node.post(&token, &json!({"stage": "install-start", "boot_id": "b1"}))?.status, 409);
-    rig.wait_for_status("node", "its order waits for the next netboot")?;
+    rig.wait_for_status("node", "its order to wipe its disk waits for the next netboot")?;
 
     let heartbeat = json!({"stage": "heartbeat", "boot_id": "b1"});
     for status in [200, 403] {

@@ -22,7 +22,8 @@ fn a_static_bond_with_a_vlan_is_found_beside_another_dhcp_server() -> Result<()>
         let daemon = lab.muster(muster(), &site)?;
         let disk = lab.blank_disk("SYSTEM", 4096)?;
         let dead_mac = Some(DEAD_MAC.to_owned());
-        let vm = lab.power_on(&Hardware { dead_mac, ..Hardware::new(Firmware::Bios, NODE_MAC, &[&disk]) })?;
+        let mut vm = lab.power_on(&Hardware { dead_mac, ..Hardware::new(Firmware::Bios, NODE_MAC, &[&disk]) })?;
+        vm.take_dead_cards_link_down()?;
         wait_for_state(&daemon, "installed")?;
 
         let shown = ssh(&daemon, "cat /proc/net/bonding/bond0; ip -d -o link; ip -4 -o address; ip route")?;
@@ -40,7 +41,7 @@ fn a_static_bond_with_a_vlan_is_found_beside_another_dhcp_server() -> Result<()>
         ] {
             assert!(shown.contains(part), "no {part:?} in\n{shown}");
         }
-        assert!(!shown.contains("dynamic"), "{shown}");
+        assert!(!shown.contains("global dynamic") && !shown.contains("192.168.25.50"), "{shown}");
         assert_eq!(ssh(&daemon, "cat /sys/class/net/bond0/address")?, NODE_MAC);
         assert_eq!(daemon.machine(NODE)?["ip"], NODE_IP);
         vm.stop()

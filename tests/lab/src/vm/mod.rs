@@ -78,6 +78,11 @@ impl Vm {
         self.monitor.execute("system_reset")
     }
 
+    /// Until then, the card of [`Hardware::dead_mac`] claims to have a link.
+    pub fn take_dead_cards_link_down(&mut self) -> Result<()> {
+        self.monitor.execute_with("set_link", serde_json::json!({"name": "dead", "up": false}))
+    }
+
     /// Cuts the power, and returns once QEMU has exited and let go of the disks.
     pub fn stop(mut self) -> Result<()> {
         self.process.terminate(QEMU_TIMEOUT).context("QEMU did not exit")?;

@@ -21,7 +21,11 @@ impl Monitor {
     }
 
     pub(super) fn execute(&mut self, command: &str) -> Result<()> {
-        let request = format!("{}\n", json!({ "execute": command }));
+        self.execute_with(command, json!({}))
+    }
+
+    pub(super) fn execute_with(&mut self, command: &str, arguments: Value) -> Result<()> {
+        let request = format!("{}\n", json!({ "execute": command, "arguments": arguments }));
         self.stream.get_mut().write_all(request.as_bytes())?;
         // The greeting and events come on the same stream as the answer.
         for line in (&mut self.stream).lines() {

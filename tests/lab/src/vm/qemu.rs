@@ -103,7 +103,7 @@ pub(super) fn command(namespace: &Namespace, tap: &str, hardware: &Hardware, pat
         option("-initrd", &initrd.to_string_lossy());
     }
     if let Some(mac) = &hardware.dead_mac {
-        option("-device", &format!("virtio-net-pci,mac={mac},romfile="));
+        option("-device", &format!("virtio-net-pci,id=dead,mac={mac},romfile="));
     }
     option("-netdev", &format!("tap,id=lab,ifname={tap},script=no,downscript=no"));
     option("-device", &card);

@@ -32,7 +32,9 @@ echo "$arguments" >/mnt/root/arguments
 cp -r "$network" /mnt/root/firstboot-network
 cp --parents /usr/bin/setfiles /etc/selinux/config /etc/selinux/targeted/contexts/files/file_contexts /mnt
 cp /usr/lib/dracut/modules.d/30ignition/ignition "$config" /mnt/tmp
-mount --bind /proc /mnt/proc
+# The real command line would lead Ignition to the live config.
+mkdir -p /mnt/proc/sys/kernel/random
+touch /mnt/proc/cmdline /mnt/proc/sys/kernel/random/boot_id
 mount --bind /dev /mnt/dev
 # What CoreOS has of itself.
 printf '[Match]\nType=ether\n[Network]\nDHCP=ipv4\n[DHCPv4]\nClientIdentifier=mac\n' >/mnt/etc/systemd/network/dhcp.network

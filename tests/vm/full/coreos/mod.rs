@@ -38,6 +38,7 @@ fn a_live_coreos_installs_and_failures_of_the_installer_and_of_the_first_boot_ar
             ("etc/selinux/config", 0o644, b"SELINUXTYPE=targeted\n"),
             ("etc/selinux/targeted/contexts/files/file_contexts", 0o644, b""),
             ("etc/pam.d/sshd", 0o644, PAM.as_bytes()),
+            ("etc/pam.d/other", 0o644, PAM.as_bytes()),
         ];
         let image = format!("{}\nrootfs = {rootfs:?}", live.image_with(&overlay(lab.directory(), &files)?));
         fs::write(lab.directory().join("own.ign"), OWN_CONFIG)?;

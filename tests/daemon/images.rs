@@ -322,3 +322,16 @@ fn root_pulls_as_the_daemons_user() -> Result<()> {
     assert_eq!(fs::metadata(stored)?.uid(), user);
     Ok(())
 }
+
+#[test]
+fn a_mirror_that_only_machines_reach_needs_no_more_than_its_version() -> Result<()> {
+    skip_unless_enabled!();
+    let mut rig = Rig::new()?;
+    let config = fs::read_to_string(rig.path("muster.toml"))?;
+    fs::write(rig.path("muster.toml"), config.replace("\"custom\"", "\"kickstart\""))?;
+    declare(&mut rig, "kernel = 'kernel'\ntree = 'http://127.0.0.1:9/os'\nversion = '9'")?;
+    let path = format!("/_/machines/own/kickstart?token={}", rig.own.netboot()?);
+    assert!(body(&rig, &path)?.contains("\nurl --url=http://127.0.0.1:9/os\n"));
+    assert_eq!(rig.node.get(&path)?.status, 403, "its hashes are for the machine's own address");
+    Ok(())
+}

@@ -72,6 +72,8 @@ async fn setup<'a>(
         ImageFiles::Disk { .. } => None,
         _ => match app.images.release(&profile.image).await {
             Err(ImageError::UnknownRelease { .. }) => None,
+            // Machines may reach a mirror that muster does not, and the answers need only its version.
+            Err(_) if profile.image.version.is_some() && matches!(profile.image.files, ImageFiles::Tree { .. }) => None,
             found => Some(found?),
         },
     };

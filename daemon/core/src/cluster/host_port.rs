@@ -28,6 +28,10 @@ impl HostPort {
         Some(Self { host, port })
     }
 
+    pub fn new(address: Ipv4Addr, port: u16) -> Self {
+        Self { host: address.to_string(), port }
+    }
+
     /// From the `server` of a kubeconfig.
     pub fn of_server(url: &str) -> Option<Self> {
         Self::parse(url.strip_prefix("https://")?.split('/').next()?, 443)

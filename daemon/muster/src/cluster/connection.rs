@@ -26,6 +26,7 @@ impl ControlPlane {
     pub async fn connect(app: &App, cluster: &Cluster) -> Result<Self, JoinError> {
         let (origin, kubeconfig, login) = match &cluster.access {
             Access::Kubeconfig(path) => (path.display().to_string(), read(path), None),
+            Access::Own => return Err(JoinError::NoCluster),
             Access::Ssh(host) => {
                 let login = control_host::log_in(app, host).await?;
                 (format!("of {}", host.address), Ok(login.kubeconfig.clone()), Some(login))
@@ -93,7 +94,7 @@ fn detour(cluster: &Cluster, server: &HostPort) -> Option<HostPort> {
     let given = cluster.api_endpoint.clone().filter(|endpoint| !endpoint.is_loopback());
     match (&cluster.access, server.is_loopback()) {
         (Access::Kubeconfig(_), true) => given,
-        (Access::Kubeconfig(_), false) => None,
+        (Access::Kubeconfig(_), false) | (Access::Own, _) => None,
         (Access::Ssh(host), true) => Some(host.address.at_port(server.port)),
         (Access::Ssh(_), false) => given.or_else(|| Some(server.clone())),
     }

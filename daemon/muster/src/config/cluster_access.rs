@@ -14,6 +14,8 @@ pub const KEYS: &[&str] =
 pub enum Access {
     Kubeconfig(PathBuf),
     Ssh(ControlHost),
+    /// muster makes the cluster, and keeps its kubeconfig.
+    Own,
 }
 
 /// A control plane that muster may log in to.
@@ -27,7 +29,7 @@ pub struct ControlHost {
     pub host_keys: Vec<HostKey>,
 }
 
-pub fn read(table: &Table) -> Checked<Option<Access>> {
+pub fn read(table: &Table) -> Checked<Access> {
     let kubeconfig = table.placed("kubeconfig", Value::path);
     let host = table.placed("ssh_host", ssh_host);
     let user = table.optional("ssh_user", foreign::user);
@@ -37,23 +39,20 @@ pub fn read(table: &Table) -> Checked<Option<Access>> {
         (Some((_, first)), Some((_, second))) => {
             Err(second.clash(first, "the other", "a cluster is reached by `kubeconfig` or by `ssh_host`", "keep one"))
         }
-        (Some((path, _)), None) => {
-            match KEYS.iter().filter(|key| key.starts_with("ssh_")).find_map(|key| table.get(key)) {
-                Some(stray) => Err(stray.refuse_key(
-                    format!("`{}` is only for a cluster with `ssh_host`", stray.key),
-                    "remove it, or give `ssh_host` in place of `kubeconfig`",
-                )),
-                None => Ok(Some(Access::Kubeconfig(path))),
-            }
-        }
-        (None, Some((address, _))) => Ok(Some(Access::Ssh(ControlHost {
+        (kubeconfig, None) => match KEYS.iter().filter(|key| key.starts_with("ssh_")).find_map(|key| table.get(key)) {
+            Some(stray) => Err(stray.refuse_key(
+                format!("`{}` is only for a cluster with `ssh_host`", stray.key),
+                "remove it, or reach the cluster by `ssh_host`",
+            )),
+            None => Ok(kubeconfig.map_or(Access::Own, |(path, _)| Access::Kubeconfig(path))),
+        },
+        (None, Some((address, _))) => Ok(Access::Ssh(ControlHost {
             address,
             user: user?.unwrap_or_else(|| "root".to_owned()),
             identity_file: identity_file?,
             // A key that cannot be written out must match nothing, rather than be left out.
             host_keys: host_keys?.iter().flatten().map(|key| HostKey(key.to_openssh().unwrap_or_default())).collect(),
-        }))),
-        (None, None) => Ok(None),
+        })),
     }
 }
 

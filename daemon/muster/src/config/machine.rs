@@ -5,20 +5,21 @@ use std::{net::Ipv4Addr, sync::Arc};
 use muster_core::name::{ClusterName, MachineName, NetworkName, ProfileName};
 
 use super::{
-    Cluster, Machine, Membership, Network, Nic, Profile, Role,
+    Cluster, Machine, Network, Nic, Profile,
     addresses::{self, Addresses},
     catalog::Catalog,
-    dhcp_options,
+    dhcp_options, membership,
     problem::Checked,
     profile::{self, Resources},
     table::{Shape, Table},
     value::Value,
 };
 
-const OWN_KEYS: &[&str] = &["mac", "ip", "nics", "profile", "cluster", "role", "dhcp_options"];
-const KEY_GROUPS: [&[&str]; profile::KEY_GROUPS.len() + 1] = {
+const OWN_KEYS: &[&str] = &["mac", "ip", "nics", "profile", "dhcp_options"];
+const KEY_GROUPS: [&[&str]; profile::KEY_GROUPS.len() + 2] = {
     let mut groups = [OWN_KEYS; _];
-    groups.split_at_mut(1).1.copy_from_slice(profile::KEY_GROUPS);
+    groups[1] = membership::KEYS;
+    groups.split_at_mut(2).1.copy_from_slice(profile::KEY_GROUPS);
     groups
 };
 const SHAPE: Shape = Shape { kind: "machine", example: "[machine.NAME]", keys: &KEY_GROUPS };
@@ -47,7 +48,7 @@ pub fn read<'a>(
     let nics = Cards { machine: value, networks: known.networks, addresses }.read(&table);
     let named = table.optional("profile", |name| known.profiles.find(name));
     let profile = profile::of_machine(named, value, &table, known.resources);
-    let membership = membership(&table, known);
+    let membership = membership::read(&table, known.clusters);
     let dhcp_options = table.optional("dhcp_options", |options| dhcp_options::read(options, None));
     Ok(Machine {
         name: name?,
@@ -57,18 +58,6 @@ pub fn read<'a>(
         membership: membership?,
         dhcp_options: dhcp_options?.unwrap_or_default(),
     })
-}
-
-fn membership(table: &Table, known: Known) -> Checked<Option<Membership>> {
-    let cluster = table.optional("cluster", |name| known.clusters.find(name));
-    let role = table.placed("role", |role| role.choice(&[("worker", Role::Worker)]));
-    match (cluster?, role?) {
-        (Some(cluster), role) => Ok(Some(Membership { cluster, role: role.map_or(Role::Worker, |(role, _)| role) })),
-        (None, Some((_, role))) => {
-            Err(role.refuse_key("`role` needs a `cluster`", "name the cluster, or remove `role`"))
-        }
-        (None, None) => Ok(None),
-    }
 }
 
 /// Reads the network cards of one machine.

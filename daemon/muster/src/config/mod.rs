@@ -6,6 +6,8 @@
 mod added;
 mod addresses;
 mod attachment;
+mod balancing;
+mod blueprint;
 mod catalog;
 mod cluster;
 mod cluster_access;
@@ -27,6 +29,7 @@ mod links;
 mod live;
 mod loading;
 mod machine;
+mod membership;
 mod model;
 mod named;
 mod network;
@@ -45,10 +48,14 @@ mod templates;
 mod tests;
 mod unsupported;
 mod value;
+mod yaml;
 
 use std::path::{Path, PathBuf};
 
 pub use added::{Edit, NewMachine};
+pub use balancing::{Balancer, Balancing};
+pub use blueprint::{Blueprint, Cni};
+pub use cluster::API_PORT;
 pub use cluster_access::{Access, ControlHost};
 pub use distribution::Distribution;
 pub use foreign::Foreign;
@@ -56,6 +63,7 @@ pub use installer::Installer;
 pub use links::{Addressing, Bond, Networking};
 pub use live::LiveConfig;
 pub use model::*;
+pub use muster_core::cluster::Role;
 pub use named::NamedPath;
 pub use problem::Problems;
 pub use redact::redact;
@@ -65,6 +73,7 @@ pub use system::{
     Account, Certificate, FileSystem, OwnFile, Partition, Password, Repository, Script, SerialConsole, Sudo, System,
 };
 pub use templates::{OwnTemplate, Templates};
+pub use yaml::yaml_documents;
 
 use declarations::Declarations;
 use problem::{Checked, Report};
@@ -137,6 +146,7 @@ fn read(path: &Path, edit: Option<Edit>, report: &Report) -> Checked<Config> {
 
     let machines = machines.into_valid();
     links::check(&machines, &networks, &declared);
+    cluster::check_endpoints(&machines, &declared);
     let machines_by_mac =
         machines.values().flat_map(|machine| machine.nics.iter().map(|nic| (nic.mac, machine.clone()))).collect();
     server.and_then(|server| Ok((server, dns?))).map(|(server, dns)| Config {

@@ -13,7 +13,7 @@ use std::{
 use hickory_proto::rr::{Name, RData};
 use ipnet::Ipv4Net;
 use muster_core::{
-    cluster::HostPort,
+    cluster::{HostPort, Marks, Role},
     dhcp::{Extras, Services},
     digest::Sha256,
     disk::DiskHint,
@@ -291,6 +291,8 @@ pub struct Cluster {
     pub api_endpoint: Option<HostPort>,
     /// Every node has a proxy for the API server on its loopback.
     pub node_local_proxy: bool,
+    pub balancing: super::Balancing,
+    pub blueprint: super::Blueprint,
     pub steps: super::Steps,
 }
 
@@ -320,9 +322,5 @@ pub struct Nic {
 pub struct Membership {
     pub cluster: Arc<Cluster>,
     pub role: Role,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    Worker,
+    pub marks: Marks,
 }

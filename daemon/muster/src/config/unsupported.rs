@@ -9,8 +9,8 @@ pub struct Keys {
 const KEYS: &[Keys] = &[
     Keys {
         kinds: &["cluster"],
-        keys: &["api_vip", "ingress_vip", "method", "base_domain", "pull_secret_file", "bootstrap"],
-        mend: "remove it; this version joins workers to an existing kubeadm cluster, given by `kubeconfig` or `ssh_host`",
+        keys: &["method", "base_domain", "pull_secret_file", "bootstrap"],
+        mend: "remove it; this version knows only kubeadm clusters",
     },
     Keys {
         kinds: &["machine"],
@@ -19,7 +19,7 @@ const KEYS: &[Keys] = &[
     },
 ];
 
-const VALUES: &[(&str, &[&str])] = &[("kind", &["openshift"]), ("role", &["control-plane"])];
+const VALUES: &[(&str, &[&str])] = &[("kind", &["openshift"])];
 
 pub fn key(kind: &str, key: &str) -> Option<&'static Keys> {
     KEYS.iter().find(|entry| entry.kinds.contains(&kind) && entry.keys.contains(&key))

@@ -1,5 +1,6 @@
 //! The real daemon against real DHCP and TFTP clients, in network namespaces.
 
+mod balancer;
 mod clients;
 mod dhcp;
 mod discovery;

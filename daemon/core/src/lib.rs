@@ -2,6 +2,7 @@
 //!
 //! Nothing here reads a clock, a socket or a file, so every rule can be tested exhaustively.
 
+pub mod balancer;
 pub mod cluster;
 pub mod dhcp;
 pub mod digest;

@@ -17,6 +17,7 @@ use tokio::sync::watch;
 
 use crate::{
     address_book::AddressBook,
+    balancer::Balancer,
     cluster::Logins,
     config::{Config, DhcpMode, LiveConfig, Machine, Network},
     dhcp::{self, Dhcp, Surroundings},
@@ -61,6 +62,7 @@ pub struct Parts {
     pub layout: watch::Sender<Layout>,
     pub listeners: Remote,
     pub metrics_port: MetricsPort,
+    pub balancer: Balancer,
     /// Held from the reading of the files until they are in force.
     pub reconfiguring: tokio::sync::Mutex<()>,
     /// Changes at each reload that succeeds.
@@ -112,6 +114,7 @@ impl App {
             planning: Mutex::default(),
             former_images: FormerImages::default(),
             metrics_port: MetricsPort::default(),
+            balancer: Balancer::default(),
             discovery: Discovery::load(store.clone()).await.context("cannot read the discovered machines")?,
             layout: watch::Sender::default(),
             reconfiguring: Default::default(),

@@ -8,6 +8,7 @@ pub mod address_book;
 pub mod api;
 pub mod app;
 pub mod backup;
+pub mod balancer;
 pub mod boot_files;
 pub mod cli;
 pub mod cluster;

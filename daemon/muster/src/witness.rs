@@ -26,6 +26,8 @@ pub enum Protocol {
     Tftp,
     Http,
     Dns,
+    /// Whatever the load balancer passes on.
+    Balanced,
 }
 
 impl Display for Protocol {
@@ -35,6 +37,7 @@ impl Display for Protocol {
             Self::Tftp => "TFTP",
             Self::Http => "HTTP",
             Self::Dns => "DNS",
+            Self::Balanced => "load balancer",
         })
     }
 }

@@ -111,16 +111,27 @@ resolvConf: ''
     fn start_etcd(&mut self) -> Result<()> {
         let mut etcd = self.namespace.command(artefacts::etcd()?);
         etcd.arg("--data-dir").arg(self.root.join("etcd")).arg("--unsafe-no-fsync");
-        etcd.args(["--listen-client-urls", ETCD_URL, "--advertise-client-urls", ETCD_URL]);
+        etcd.arg(format!("--listen-client-urls={ETCD_URL},{}", self.outer_etcd_url()));
+        etcd.args(["--advertise-client-urls", ETCD_URL]);
         etcd.args(["--listen-peer-urls=http://127.0.0.1:2380", "--log-level=warn"]);
         self.spawn("etcd", &mut etcd)
     }
 
-    fn start_api_server(&mut self, address: Ipv4Addr) -> Result<()> {
-        let mut server = self.command("kube-apiserver");
+    fn outer_etcd_url(&self) -> String {
+        format!("http://{}:2379", self.address)
+    }
+
+    /// The command for another API server of this cluster, on a neighbouring computer.
+    pub fn another_api_server(&self, namespace: &Namespace, address: Ipv4Addr) -> Command {
+        self.api_server(namespace, address, &self.outer_etcd_url())
+    }
+
+    fn api_server(&self, namespace: &Namespace, address: Ipv4Addr, etcd_url: &str) -> Command {
+        let mut server = namespace.command(self.programs.join("kube-apiserver"));
+        server.current_dir(self.root.join("etc/kubernetes"));
         server.arg(format!("--advertise-address={address}")).args([
             "--etcd-servers",
-            ETCD_URL,
+            etcd_url,
             "--authorization-mode=Node,RBAC",
             "--enable-admission-plugins=NodeRestriction",
             "--enable-bootstrap-token-auth",
@@ -136,7 +147,11 @@ resolvConf: ''
             "--service-account-key-file=pki/sa.pub",
             "--service-account-signing-key-file=pki/sa.key",
         ]);
-        self.spawn("kube-apiserver", &mut server)?;
+        server
+    }
+
+    fn start_api_server(&mut self, address: Ipv4Addr) -> Result<()> {
+        self.spawn("kube-apiserver", &mut self.api_server(&self.namespace, address, ETCD_URL))?;
         self.wait("the API server", |plane| {
             let mut kubectl = plane.kubectl_command(Path::new("super-admin.conf"));
             kubectl.args(["get", "--raw=/readyz"]).succeeds()

@@ -65,8 +65,8 @@ pub fn is_tight(controller: &Controller) -> Result<()> {
     let process = controller.unit("MainPID")?;
     assert_eq!(controller.shell(&format!("ps -o user= {process}"))?, "muster");
     let status = controller.shell(&format!("cat /proc/{process}/status"))?;
-    // NET_BIND_SERVICE and NET_RAW.
-    for line in ["CapEff:\t0000000000002400", "CapBnd:\t0000000000002400", "NoNewPrivs:\t1", "Seccomp:\t2"] {
+    // NET_BIND_SERVICE, NET_ADMIN and NET_RAW.
+    for line in ["CapEff:\t0000000000003400", "CapBnd:\t0000000000003400", "NoNewPrivs:\t1", "Seccomp:\t2"] {
         assert_has(&status, line);
     }
     let inside = format!("nsenter --mount --target {process}");

@@ -57,9 +57,10 @@ impl NetworksView {
         let absences = layout.absences.iter().map(ToString::to_string);
         let mismatches = layout.mismatches.iter().map(ToString::to_string);
         let lacks = config.networks.values().filter_map(|network| network.lack());
+        let closed = app.witness.closed_ports().into_iter().chain(app.balancer.problems());
         Self {
             networks: networks.collect(),
-            problems: absences.chain(mismatches).chain(lacks).chain(app.witness.closed_ports()).collect(),
+            problems: absences.chain(mismatches).chain(lacks).chain(closed).collect(),
             other_dhcp_servers: app.witness.rivals(),
             malformed: app.witness.malformed_counts(),
         }

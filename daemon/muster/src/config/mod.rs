@@ -48,6 +48,7 @@ mod templates;
 mod tests;
 mod unsupported;
 mod value;
+mod vips;
 mod yaml;
 
 use std::path::{Path, PathBuf};
@@ -149,7 +150,8 @@ fn read(path: &Path, edit: Option<Edit>, report: &Report) -> Checked<Config> {
     cluster::check_endpoints(&machines, &declared);
     let machines_by_mac =
         machines.values().flat_map(|machine| machine.nics.iter().map(|nic| (nic.mac, machine.clone()))).collect();
-    server.and_then(|server| Ok((server, dns?))).map(|(server, dns)| Config {
+    let has_all_networks = networks.all().is_ok();
+    let mut config = server.and_then(|server| Ok((server, dns?))).map(|(server, dns)| Config {
         file: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),
         server,
         dns,
@@ -159,7 +161,10 @@ fn read(path: &Path, edit: Option<Edit>, report: &Report) -> Checked<Config> {
         clusters: clusters.into_valid(),
         machines,
         machines_by_mac,
-    })
+    })?;
+    vips::check(&config, &declared, has_all_networks);
+    vips::add_names(&mut config);
+    Ok(config)
 }
 
 /// Reads only `[server]`, so that a command works while the rest is being edited.

@@ -7,7 +7,7 @@ mod supervisor;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -17,7 +17,7 @@ use tracing::{info, warn};
 use crate::{
     api,
     app::App,
-    cluster,
+    balancer, cluster,
     config::Config,
     journal::MessageId,
     listeners::{self, Remote},
@@ -42,6 +42,7 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
     app.metrics_port.move_to(&app, config.server.metrics_listen).await?;
     // Last, so that whoever gets an answer here knows that machines get one too.
     let socket = claim::socket(&config.server.socket)?;
+    let balancer = balancer::start(app.clone()).context("cannot start the load balancer")?;
     tokio::spawn(prepare::run(app.clone()));
     tokio::spawn(retention::run(app.clone()));
     tokio::spawn(cluster::approve_serving_certificates(app.clone()));
@@ -58,14 +59,16 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
         drop((status, reloads));
         drain(&app, &mut stop).await;
     };
-    tokio::select! {
-        () = stopped => {}
-        ended = axum::serve(socket, api::routes(app.clone())) => bail!("the API stopped: {ended:?}"),
+    let ending = tokio::select! {
+        () = stopped => Ok(()),
+        ended = axum::serve(socket, api::routes(app.clone())) => Err(anyhow!("the API stopped: {ended:?}")),
         // Not a task of its own, so that a build is surely killed before the daemon exits.
         never = build_loaders(&app) => match never {},
-        ended = listeners => bail!("the listeners stopped: {ended:?}"),
-        ended = reconciler => bail!("the reconciler stopped: {ended:?}"),
-    }
+        ended = listeners => Err(anyhow!("the listeners stopped: {ended:?}")),
+        ended = reconciler => Err(anyhow!("the reconciler stopped: {ended:?}")),
+    };
+    balancer.stop().await;
+    ending?;
     let _ = std::fs::remove_file(&app.config().server.socket);
     Ok(())
 }

@@ -55,7 +55,7 @@ pub(super) async fn keep_status(app: App) {
 pub(super) async fn status(app: &App) -> String {
     let mut status = counts(&app.census().await);
     let layout_problems = app.layout.borrow().problem_count();
-    if layout_problems + app.witness.closed_ports().len() > 0 {
+    if layout_problems + app.witness.closed_ports().len() + app.balancer.problems().len() > 0 {
         status += "; not all is served, see `muster networks`";
     }
     match &*app.refused_reload.borrow() {

@@ -18,6 +18,7 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
         let edit = match mismatch {
             Mismatch::Range { .. } => return None,
             Mismatch::Overlap { network, .. } => patient.edit("network", network),
+            Mismatch::Vip { cluster, .. } => patient.edit("cluster", cluster),
             Mismatch::Reservation { machine, .. } | Mismatch::Taken { machine, .. } => patient.edit("machine", machine),
         };
         Some(Finding::fail(mismatch.to_string()).run([edit]))

@@ -11,7 +11,7 @@ use super::{
     program,
     sockets::{Holder, Socket},
 };
-use crate::{dhcp, dns, net::Endpoint, render::shell_word, tftp, unit, witness::Protocol};
+use crate::{balancer, dhcp, dns, net::Endpoint, render::shell_word, tftp, unit, witness::Protocol};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Port {
@@ -53,6 +53,14 @@ pub fn needed(patient: &Patient) -> Vec<Port> {
         all.into_iter()
             .filter(|it| it.0)
             .for_each(|(_, protocol, transport, number)| add(protocol, transport, number, at));
+    }
+    for cluster in balancer::balanced_clusters(config) {
+        for listener in balancer::listeners_of(config, &patient.layout, cluster, |_| Vec::new()) {
+            let address = *listener.address.ip();
+            if let Some(beside) = patient.layout.endpoint_beside(address) {
+                add(Protocol::Balanced, "tcp", listener.address.port(), &Endpoint { address, ..beside.clone() });
+            }
+        }
     }
     ports
 }
@@ -110,9 +118,13 @@ fn list(ports: &[&Port]) -> String {
 }
 
 fn judge(holder: &Holder, ports: &[&Port]) -> Finding {
-    let (level, outcome) = match ports.iter().all(|port| port.is_optional) {
-        true => (Level::Warn, "muster goes without DNS"),
-        false => (Level::Fail, "muster cannot start"),
+    let is_balanced = |port: &&Port| port.protocol == Protocol::Balanced;
+    let (level, outcome) = if ports.iter().all(|port| port.is_optional) {
+        (Level::Warn, "muster goes without DNS")
+    } else if ports.iter().all(|port| port.is_optional || is_balanced(port)) {
+        (Level::Fail, "a cluster cannot be reached there")
+    } else {
+        (Level::Fail, "muster cannot start")
     };
     let finding = Finding::new(level, format!("{holder} has {}, so {outcome}", list(ports)));
     let instead = match ports[0].protocol {
@@ -120,6 +132,7 @@ fn judge(holder: &Holder, ports: &[&Port]) -> Finding {
         Protocol::Tftp => "leave \"tftp\" out of the network's `services`",
         Protocol::Dns => "leave \"dns\" out of the network's `services`",
         Protocol::Http => "choose another `http_port`",
+        Protocol::Balanced => "have it listen only on an address of its own",
     };
     if let Some(network) = &holder.libvirt_network {
         let advice = "remove <dhcp> from that libvirt network and add <dns enable='no'/>; \

@@ -43,6 +43,7 @@ fn way_round(protocol: Protocol) -> &'static str {
         Protocol::Dhcp => "set dhcp = \"off\" on the network",
         Protocol::Tftp => "leave \"tftp\" out of the network's services",
         Protocol::Dns => "leave \"dns\" out of the network's services",
+        Protocol::Balanced => "choose another load_balancer",
         Protocol::Http => "choose another server.http_port",
     }
 }

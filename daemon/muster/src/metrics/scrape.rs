@@ -14,7 +14,7 @@ use prometheus_client::{
 };
 
 use super::COUNTERS;
-use crate::app::App;
+use crate::{app::App, balancer::ListenerStatus};
 
 pub(super) async fn render(app: &App) -> Result<String, fmt::Error> {
     let mut registry = Registry::with_prefix("muster");
@@ -22,6 +22,7 @@ pub(super) async fn render(app: &App) -> Result<String, fmt::Error> {
     gauges(&mut registry, "machines", "Machines in each state", census);
     machines(&mut registry, app);
     networks(&mut registry, app);
+    balancer(&mut registry, app);
     daemon(&mut registry, app);
     COUNTERS.register(&mut registry);
     let mut text = String::new();
@@ -59,6 +60,38 @@ fn networks(registry: &mut Registry, app: &App) {
         malformed.get_or_create(&[("protocol", protocol.to_string().to_lowercase())]).inc_by(count);
     }
     registry.register("malformed_requests", "Requests dropped as malformed", malformed);
+}
+
+fn balancer(registry: &mut Registry, app: &App) {
+    let listeners = app.balancer.statuses();
+    let labels = |it: &ListenerStatus| [("cluster", it.cluster.to_string()), ("service", it.service.clone())];
+    let with = |it: &ListenerStatus, third| {
+        let [cluster, service] = labels(it);
+        [cluster, service, third]
+    };
+    let each = |figure: fn(&ListenerStatus) -> i64| listeners.iter().map(move |it| (labels(it), figure(it)));
+    gauges(registry, "balancer_listening", "Whether the address and port are held", each(|it| it.is_held.into()));
+    gauges(registry, "balancer_open_connections", "Connections that are open", each(|it| it.connections.open as i64));
+    let backends = listeners.iter().flat_map(|it| {
+        it.backends
+            .iter()
+            .map(move |backend| (with(it, ("machine", backend.machine.to_string())), backend.is_up.into()))
+    });
+    gauges(registry, "balancer_backend_up", "Whether a machine gets new connections", backends);
+
+    let connections = Family::<_, Counter>::default();
+    for listener in &listeners {
+        let counts = listener.connections;
+        for (outcome, count) in [
+            ("forwarded", counts.forwarded),
+            ("no-backend", counts.no_backend),
+            ("over-limit", counts.over_limit),
+            ("not-admitted", counts.not_admitted),
+        ] {
+            connections.get_or_create(&with(listener, ("outcome", outcome.to_owned()))).inc_by(count);
+        }
+    }
+    registry.register("balancer_connections", "What became of connections to the load balancer", connections);
 }
 
 fn daemon(registry: &mut Registry, app: &App) {

@@ -48,15 +48,7 @@ impl Prober {
     pub async fn who_has(&self, address: Ipv4Addr, from: Ipv4Addr, except: Option<MacAddr>) -> Option<MacAddr> {
         let (answer, mut answered) = oneshot::channel();
         self.questions().insert(address, Question { except, answer });
-        let link = Ethernet2Header { source: self.mac, destination: [0xff; 6], ether_type: EtherType::ARP };
-        let request = ArpEthIpv4Packet {
-            operation: ArpOperation::REQUEST,
-            sender_mac: self.mac,
-            sender_ipv4: from.octets(),
-            target_mac: [0; 6],
-            target_ipv4: address.octets(),
-        };
-        let frame = [&link.to_bytes()[..], &request.to_bytes()].concat();
+        let frame = self.request(address, from);
         for _ in 0..TRIES {
             // What cannot be sent goes unanswered.
             let _ = self.socket.send(&frame);
@@ -66,6 +58,24 @@ impl Prober {
         }
         self.questions().remove(&address);
         None
+    }
+
+    /// Makes every host that knows `address` send its packets to us.
+    pub fn announce(&self, address: Ipv4Addr) {
+        // The next announcement makes up for one that cannot be sent.
+        let _ = self.socket.send(&self.request(address, address));
+    }
+
+    fn request(&self, address: Ipv4Addr, from: Ipv4Addr) -> Vec<u8> {
+        let link = Ethernet2Header { source: self.mac, destination: [0xff; 6], ether_type: EtherType::ARP };
+        let request = ArpEthIpv4Packet {
+            operation: ArpOperation::REQUEST,
+            sender_mac: self.mac,
+            sender_ipv4: from.octets(),
+            target_mac: [0; 6],
+            target_ipv4: address.octets(),
+        };
+        [&link.to_bytes()[..], &request.to_bytes()].concat()
     }
 
     pub async fn listen(&self) {

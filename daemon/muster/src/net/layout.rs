@@ -8,11 +8,11 @@ use std::{
 use ipnet::Ipv4Net;
 use muster_core::{
     dhcp::is_host_address,
-    name::{MachineName, NetworkName},
+    name::{ClusterName, MachineName, NetworkName},
 };
 
 use super::Link;
-use crate::config::{Config, DhcpMode, Machine, Network, Nic};
+use crate::config::{Cluster, Config, DhcpMode, Machine, Network, Nic};
 
 /// One of our addresses on a configured network.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -58,6 +58,8 @@ pub enum Mismatch {
          subnet; give it another"
     )]
     Taken { machine: MachineName, ip: Ipv4Addr },
+    #[error("the VIP {vip} of cluster {cluster} is no host's address in {subnets}; give it a free address there")]
+    Vip { cluster: ClusterName, vip: Ipv4Addr, subnets: String },
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -77,8 +79,8 @@ impl Layout {
         let mut layout = Self { own_addresses, ..Self::default() };
         for network in config.networks.values() {
             let placed = match (&network.interface, network.subnet) {
-                (Some(interface), _) => match locate(network, interface, links) {
-                    Ok((link, address)) => layout.attach(network, link, address),
+                (Some(interface), _) => match locate(config, network, interface, links) {
+                    Ok((link, address)) => layout.attach(config, network, link, address),
                     Err(absence) => {
                         layout.absences.push(absence);
                         continue;
@@ -91,6 +93,8 @@ impl Layout {
         }
         let misplaced = config.machines.values().flat_map(|machine| layout.check_reservations(config, machine));
         layout.mismatches.extend(misplaced.collect::<Vec<_>>());
+        let misplaced = config.clusters.values().filter_map(|cluster| layout.check_vips(config, cluster));
+        layout.mismatches.extend(misplaced.collect::<Vec<_>>());
         layout
     }
 
@@ -102,11 +106,21 @@ impl Layout {
         self.subnets.iter().find(|(_, subnet)| subnet.contains(&address)).map(|(name, _)| name)
     }
 
+    /// The configured one, while the network's interface does not tell.
+    pub fn subnet_of(&self, config: &Config, network: &NetworkName) -> Option<Ipv4Net> {
+        self.subnets.get(network).copied().or_else(|| config.networks.get(network)?.subnet)
+    }
+
+    /// Ours on the wire that `address` belongs to.
+    pub fn endpoint_beside(&self, address: Ipv4Addr) -> Option<&Endpoint> {
+        self.endpoints.iter().find(|at| at.subnet.contains(&address))
+    }
+
     pub fn check_reservations(&self, config: &Config, machine: &Machine) -> impl Iterator<Item = Mismatch> {
         machine.nics.iter().filter_map(|nic| self.check_reservation(config, &machine.name, nic))
     }
 
-    fn attach(&mut self, network: &Network, link: &Link, address: Ipv4Net) -> Result<(), Mismatch> {
+    fn attach(&mut self, config: &Config, network: &Network, link: &Link, address: Ipv4Net) -> Result<(), Mismatch> {
         // A lone /32 says nothing about the wire.
         let real = network.subnet.filter(|_| address.prefix_len() == 32).unwrap_or(address).trunc();
         if let Some(range) = network.range.as_ref().filter(|_| network.dhcp == DhcpMode::Server)
@@ -123,8 +137,9 @@ impl Layout {
         let subnet = network.subnet.unwrap_or(real);
         self.claim(network, subnet)?;
         let mut seen = BTreeSet::new();
-        let addresses =
-            link.addresses.iter().map(Ipv4Net::addr).filter(|own| subnet.contains(own) && seen.insert(*own));
+        // Somebody else may hold a cluster's VIP on this computer, or it may be the computer's own address.
+        let is_ours = |own: &Ipv4Addr| subnet.contains(own) && (*own == address.addr() || !config.is_vip(*own));
+        let addresses = link.addresses.iter().map(Ipv4Net::addr).filter(|own| is_ours(own) && seen.insert(*own));
         self.endpoints.extend(addresses.map(|address| Endpoint {
             network: network.name.clone(),
             interface: link.name.clone(),
@@ -145,6 +160,16 @@ impl Layout {
         }
         self.subnets.insert(network.name.clone(), subnet);
         Ok(())
+    }
+
+    fn check_vips(&self, config: &Config, cluster: &Cluster) -> Option<Mismatch> {
+        // It may belong to a network that is yet to appear.
+        let known = config.vip_networks(cluster)?.into_iter().map(|it| Some((&it.name, *self.subnets.get(&it.name)?)));
+        let known = known.collect::<Option<Vec<_>>>().filter(|known| !known.is_empty())?;
+        let (_, vip) =
+            cluster.vips().find(|(_, vip)| !known.iter().any(|(_, subnet)| is_host_address(*subnet, *vip)))?;
+        let subnets: Vec<_> = known.iter().map(|(name, subnet)| format!("{subnet} (network {name})")).collect();
+        Some(Mismatch::Vip { cluster: cluster.name.clone(), vip, subnets: subnets.join(" or ") })
     }
 
     fn check_reservation(&self, config: &Config, machine: &MachineName, nic: &Nic) -> Option<Mismatch> {
@@ -170,12 +195,18 @@ impl Layout {
 }
 
 /// The interface, and the one of its addresses that the network is about.
-fn locate<'a>(network: &Network, interface: &str, links: &'a [Link]) -> Result<(&'a Link, Ipv4Net), Absence> {
+fn locate<'a>(
+    config: &Config,
+    network: &Network,
+    interface: &str,
+    links: &'a [Link],
+) -> Result<(&'a Link, Ipv4Net), Absence> {
     let (name, interface) = (network.name.clone(), interface.to_owned());
     let Some(link) = links.iter().find(|link| link.name == interface) else {
         return Err(Absence::Interface { network: name, interface });
     };
-    let mut addresses = link.addresses.iter().copied();
+    let mut addresses =
+        link.addresses.iter().copied().filter(|own| own.prefix_len() < 32 || !config.is_vip(own.addr()));
     let address = match network.subnet {
         Some(subnet) => addresses.find(|own| subnet.contains(&own.addr())).ok_or(Absence::AddressInSubnet {
             network: name,
@@ -242,6 +273,20 @@ mod tests {
         assert_eq!(mismatches("10.0.1.11"), []);
         assert!(matches!(mismatches("10.0.2.11")[..], [Mismatch::Reservation { .. }]));
         assert!(matches!(mismatches("10.0.1.1")[..], [Mismatch::Taken { .. }]));
+    }
+
+    #[test]
+    fn a_vip_must_be_inside_the_subnet_and_is_no_endpoint_whoever_added_it() {
+        let cluster = |vip| format!("{LAB}[cluster.prod]\nkind = 'kubeadm'\nversion = '1.34'\napi_vip = '{vip}'\n");
+        for addresses in [["10.0.1.2/32", "10.0.1.1/24"], ["10.0.1.1/24", "10.0.1.2/24"]] {
+            let layout = layout(&cluster("10.0.1.2"), &addresses);
+            assert_eq!(layout.endpoints.iter().map(|at| at.address.to_string()).collect::<Vec<_>>(), ["10.0.1.1"]);
+            assert_eq!(layout.mismatches, []);
+        }
+        assert_eq!(layout(&cluster("10.0.1.1"), &["10.0.1.1/24"]).endpoints.len(), 1);
+        for vip in ["10.0.2.2", "10.0.1.255"] {
+            assert!(matches!(layout(&cluster(vip), &["10.0.1.1/24"]).mismatches[..], [Mismatch::Vip { .. }]));
+        }
     }
 
     #[test]

@@ -4,6 +4,7 @@ use std::{io, net::IpAddr};
 
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream::BoxStream};
 use ipnet::Ipv4Net;
+use muster_core::mac::MacAddr;
 use rtnetlink::{
     Handle, MulticastGroup,
     packet_route::{
@@ -12,6 +13,8 @@ use rtnetlink::{
     },
 };
 use tokio::task::JoinSet;
+
+use super::{Mark, Vip};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Link {
@@ -22,10 +25,14 @@ pub struct Link {
     pub is_bridge: bool,
     pub is_up: bool,
     pub has_carrier: bool,
-    /// Each with its prefix length, the primary ones first.
+    /// Shows a flap that is over already.
+    pub carrier_changes: u32,
+    pub mac: Option<MacAddr>,
+    /// Each with its prefix length, the primary ones first. No VIP is among them.
     pub addresses: Vec<Ipv4Net>,
     /// Those that expire, as DHCP clients set them.
     pub leased: Vec<Ipv4Net>,
+    pub vips: Vec<Vip>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -37,7 +44,7 @@ pub enum LinkError {
 }
 
 pub struct LinkWatcher {
-    handle: Handle,
+    pub(super) handle: Handle,
     changes: BoxStream<'static, ()>,
     /// Dropping it closes the sockets.
     _connections: JoinSet<()>,
@@ -71,6 +78,10 @@ impl LinkWatcher {
         for message in addresses {
             if let Some(link) = links.iter_mut().find(|link| link.index == message.header.index) {
                 let address = read_address(&message);
+                if let Some((address, mark)) = address.zip(Mark::on(&message)) {
+                    link.vips.push(Vip { address: address.addr(), mark, is_first: link.addresses.is_empty() });
+                    continue;
+                }
                 link.addresses.extend(address);
                 link.leased.extend(address.filter(|_| !message.header.flags.contains(AddressHeaderFlags::Permanent)));
             }
@@ -93,6 +104,8 @@ fn read_link(message: LinkMessage) -> Link {
         match attribute {
             LinkAttribute::IfName(name) => link.name = name,
             LinkAttribute::Mtu(mtu) => link.mtu = mtu,
+            LinkAttribute::CarrierChanges(count) => link.carrier_changes = count,
+            LinkAttribute::Address(bytes) => link.mac = bytes.try_into().ok().map(MacAddr::new),
             LinkAttribute::LinkInfo(info) => link.is_bridge = info.contains(&LinkInfo::Kind(InfoKind::Bridge)),
             _ => {}
         }

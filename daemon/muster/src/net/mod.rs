@@ -10,6 +10,7 @@ mod packet;
 mod seats;
 pub mod sockets;
 mod throttle;
+mod vips;
 
 pub use arp::Prober;
 pub use inlet::Inlet;
@@ -19,3 +20,4 @@ pub use other_server::{SearchError, find_other_server};
 pub use packet::{Datagram, Tap};
 pub use seats::{Seat, Seats};
 pub use throttle::Throttle;
+pub use vips::{Mark, Vip};

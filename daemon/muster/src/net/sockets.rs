@@ -1,4 +1,4 @@
-//! Listening sockets, each tied to one interface.
+//! Listening sockets. All but a VIP's are tied to one interface.
 
 use std::{
     io,
@@ -50,6 +50,16 @@ pub fn tcp(endpoint: &Endpoint, port: u16) -> io::Result<TcpListener> {
     // A restart must not wait for the old connections to time out.
     setsockopt(&socket, sockopt::ReuseAddr, &true)?;
     bind_to(&socket, endpoint, port)?;
+    listen(&socket, Backlog::MAXCONN)?;
+    TcpListener::from_std(socket.into())
+}
+
+/// It opens before the address is there, and is tied to no interface: routed clients may come in by any.
+pub fn vip(address: SocketAddrV4) -> io::Result<TcpListener> {
+    let socket = open(SockType::Stream)?;
+    setsockopt(&socket, sockopt::ReuseAddr, &true)?;
+    setsockopt(&socket, sockopt::IpFreebind, &true)?;
+    bind(socket.as_raw_fd(), &SockaddrIn::from(address))?;
     listen(&socket, Backlog::MAXCONN)?;
     TcpListener::from_std(socket.into())
 }

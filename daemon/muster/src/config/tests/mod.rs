@@ -7,6 +7,7 @@ mod secrets;
 mod steps;
 mod system;
 mod values;
+mod vips;
 
 use std::{fs, path::PathBuf};
 

@@ -9,7 +9,7 @@ use super::{
     rules::{Table, Tool},
 };
 use crate::{
-    config::Server,
+    config::{API_PORT, Server},
     doctor::{ports::Port, program},
     render::shell_word,
     witness::Protocol,
@@ -49,7 +49,11 @@ fn open_zone(zone: &str, ports: &[&Port]) -> Vec<String> {
     // A service that was installed since the last reload is only among the permanent ones.
     let services = program::ask("firewall-cmd", &["--permanent", "--get-services"]).unwrap_or_default();
     let has_service = services.split_whitespace().any(|name| name == "muster");
-    let is_usual = |port: &Port| port.protocol != Protocol::Http || port.number == Server::default().http_port;
+    let is_usual = |port: &Port| match port.protocol {
+        Protocol::Http => port.number == Server::default().http_port,
+        Protocol::Balanced => port.number == API_PORT,
+        Protocol::Dhcp | Protocol::Tftp | Protocol::Dns => true,
+    };
     let (covered, others): (Vec<&Port>, Vec<&Port>) = ports.iter().partition(|port| has_service && is_usual(port));
     let others: Vec<String> = others.iter().map(|it| format!("--add-port={}/{}", it.number, it.transport)).collect();
     // firewall-cmd takes one kind of change at a time.

@@ -1,0 +1,53 @@
+//! From the configuration and the machines' present addresses to listeners.
+
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
+use muster_core::{
+    balancer::{self, Duty, Fronts, Listener, Member},
+    cluster::Role,
+};
+
+use crate::{
+    app::App,
+    config::{Balancer, Cluster, Config, Machine},
+    net::Layout,
+};
+
+/// Those whose VIPs are muster's to hold, as far as the configuration tells.
+pub fn balanced_clusters(config: &Config) -> impl Iterator<Item = &Cluster> {
+    config.clusters.values().map(AsRef::as_ref).filter(|cluster| cluster.balancing.by == Balancer::Muster)
+}
+
+/// What is to be served now. It is asked every second.
+pub(super) fn served(app: &App, config: &Config, layout: &Layout) -> Vec<Listener> {
+    let addresses = |machine: &Machine| app.addresses(machine);
+    balanced_clusters(config).flat_map(|cluster| listeners_of(config, layout, cluster, addresses)).collect()
+}
+
+/// `addresses` gives a machine's reserved and leased ones, the likeliest first.
+pub fn listeners_of(
+    config: &Config,
+    layout: &Layout,
+    cluster: &Cluster,
+    addresses: impl Fn(&Machine) -> Vec<Ipv4Addr>,
+) -> Vec<Listener> {
+    let fronts = Fronts { api: cluster.balancing.api_vip, ingress: cluster.balancing.ingress_vip };
+    let subnet = cluster.network.as_ref().and_then(|network| layout.subnet_of(config, network));
+    let members = config.members(&cluster.name).map(|(machine, role)| {
+        let mut known = addresses(machine).into_iter().chain(machine.static_addresses());
+        let duty = match role {
+            Role::ControlPlane => Duty::ControlPlane,
+            Role::Worker => Duty::Worker,
+        };
+        let address = known.find(|address| is_in_cluster(machine, cluster, subnet, *address));
+        Member { machine: machine.name.clone(), duty, address }
+    });
+    balancer::listeners(&cluster.name, balancer::KUBEADM, fronts, &members.collect::<Vec<_>>(), subnet.as_slice())
+}
+
+fn is_in_cluster(machine: &Machine, cluster: &Cluster, subnet: Option<Ipv4Net>, address: Ipv4Addr) -> bool {
+    cluster.network.is_none()
+        || subnet.is_some_and(|subnet| subnet.contains(&address))
+        || machine.nics.iter().any(|nic| nic.ip == Some(address) && nic.network == cluster.network)
+}

@@ -4,6 +4,7 @@ mod address;
 mod api;
 mod backend;
 mod connections;
+mod openshift;
 
 use anyhow::Result;
 use muster_lab::{CommandExt, Daemon, Namespace, wait_until};

@@ -135,3 +135,20 @@ fn without_any_loader_nothing_boots() -> Result<()> {
     host.doctor()?.expect("loaders", "fail", "no loader for BIOS or UEFI");
     Ok(())
 }
+
+#[test]
+fn the_load_balancers_ports_are_checked_on_their_vips() -> Result<()> {
+    skip_unless_enabled!();
+    let cluster =
+        "[cluster.prod]\nkind = 'kubeadm'\nversion = '1.34'\napi_vip = '10.0.1.2'\ningress_vip = '10.0.1.3'\n";
+    let host = Host::with(&format!("{LAB}{cluster}"))?;
+    let listen = |address| host.site.namespace.run(|| Ok(std::net::TcpListener::bind(address)?));
+    let _others = (listen("0.0.0.0:443")?, listen("10.0.1.1:80")?);
+    host.sh("nft 'add table ip f; add chain ip f in { type filter hook input priority 0; }; \
+        add rule ip f in ip daddr 10.0.1.2 drop'")?;
+    let report = host.doctor()?;
+    report.expect("ports", "fail", "has 443/tcp (load balancer) on lab0, so a cluster cannot be reached there");
+    report.expect("firewall", "fail", "drops 6443/tcp (load balancer) from lab0");
+    host.mend(&report, &["firewall"])?.expect_well("firewall");
+    Ok(())
+}

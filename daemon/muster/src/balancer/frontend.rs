@@ -127,10 +127,6 @@ impl Frontend {
         self.shared.tasks.wait().await;
     }
 
-    pub fn status(&self) -> ListenerStatus {
-        self.shared.status()
-    }
-
     pub(super) fn shared(&self) -> Arc<Shared> {
         self.shared.clone()
     }

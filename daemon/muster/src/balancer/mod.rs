@@ -1,6 +1,7 @@
 //! The load balancer: holds the clusters' VIPs, and passes their connections on to the machines.
 
 mod frontend;
+mod haproxy;
 mod holder;
 mod plan;
 mod probe;
@@ -21,7 +22,8 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::{
     frontend::{Frontend, Means},
-    plan::{balanced_clusters, listeners_of},
+    haproxy::haproxy_config,
+    plan::{balanced_clusters, listeners_elsewhere, listeners_of},
     status::{BackendStatus, ConnectionCounts, ListenerStatus},
 };
 use self::{holder::Holder, trouble::Trouble};
@@ -69,6 +71,11 @@ pub fn start(app: App) -> anyhow::Result<Running> {
 }
 
 impl Running {
+    /// Returns only after a mistake in its own code.
+    pub async fn failed(&self) {
+        self.stop.cancelled().await;
+    }
+
     /// Returns once the VIPs are off the interfaces.
     pub async fn stop(self) {
         self.stop.cancel();
@@ -85,6 +92,7 @@ struct Worker {
 
 impl Worker {
     async fn run(mut self, stop: CancellationToken) {
+        let _tell_of_a_panic = stop.clone().drop_guard();
         let (mut configs, mut layouts) = (self.app.config_changes(), self.app.layout.subscribe());
         while !stop.is_cancelled() {
             // Whoever holds the layout sees the configuration that it was made from.

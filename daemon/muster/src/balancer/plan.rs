@@ -10,7 +10,7 @@ use muster_core::{
 
 use crate::{
     app::App,
-    config::{Balancer, Cluster, Config, Machine},
+    config::{API_PORT, Balancer, Cluster, Config, Machine},
     net::Layout,
 };
 
@@ -33,9 +33,37 @@ pub fn listeners_of(
     addresses: impl Fn(&Machine) -> Vec<Ipv4Addr>,
 ) -> Vec<Listener> {
     let fronts = Fronts { api: cluster.balancing.api_vip, ingress: cluster.balancing.ingress_vip };
+    listeners_at(fronts, config, layout, cluster, addresses)
+}
+
+/// For another computer, which serves the API where nodes look for it: without `api_vip`, on all of its addresses.
+pub fn listeners_elsewhere(
+    config: &Config,
+    layout: &Layout,
+    cluster: &Cluster,
+    addresses: impl Fn(&Machine) -> Vec<Ipv4Addr>,
+) -> Vec<Listener> {
+    let api = cluster.balancing.api_vip.or(Some(Ipv4Addr::UNSPECIFIED));
+    let mut listeners =
+        listeners_at(Fronts { api, ingress: cluster.balancing.ingress_vip }, config, layout, cluster, addresses);
+    if let Some(endpoint) = &cluster.api_endpoint {
+        listeners.iter_mut().filter(|it| it.service.port == API_PORT).for_each(|it| it.address.set_port(endpoint.port));
+    }
+    listeners
+}
+
+fn listeners_at(
+    fronts: Fronts,
+    config: &Config,
+    layout: &Layout,
+    cluster: &Cluster,
+    addresses: impl Fn(&Machine) -> Vec<Ipv4Addr>,
+) -> Vec<Listener> {
     let subnet = cluster.network.as_ref().and_then(|network| layout.subnet_of(config, network));
     let members = config.members(&cluster.name).map(|(machine, role)| {
-        let mut known = addresses(machine).into_iter().chain(machine.static_addresses());
+        // An old lease of what is now a VIP would send connections round in a circle.
+        let mut known =
+            addresses(machine).into_iter().chain(machine.static_addresses()).filter(|it| !config.is_vip(*it));
         let duty = match role {
             Role::ControlPlane => Duty::ControlPlane,
             Role::Worker => Duty::Worker,
@@ -47,7 +75,12 @@ pub fn listeners_of(
 }
 
 fn is_in_cluster(machine: &Machine, cluster: &Cluster, subnet: Option<Ipv4Net>, address: Ipv4Addr) -> bool {
+    // Where no interface tells the subnet, a machine with one link can be nowhere else.
+    let has_one_link = || {
+        matches!(&machine.nics[..], [only] if only.network.is_none())
+            && machine.profile.as_ref().is_none_or(|profile| profile.networking.vlans.is_empty())
+    };
     cluster.network.is_none()
-        || subnet.is_some_and(|subnet| subnet.contains(&address))
+        || subnet.map_or_else(has_one_link, |subnet| subnet.contains(&address))
         || machine.nics.iter().any(|nic| nic.ip == Some(address) && nic.network == cluster.network)
 }

@@ -13,9 +13,12 @@ use tokio::{
 };
 
 const CHUNK_BYTES: usize = 32 << 10;
-/// Together they find within 45 s that the other end has vanished.
+/// The three together find within 45 s that the other end has vanished.
+pub(super) const KEEPALIVE_AFTER: Duration = Duration::from_secs(15);
+pub(super) const KEEPALIVE_EVERY: Duration = Duration::from_secs(10);
+pub(super) const KEEPALIVE_TRIES: u32 = 3;
 const KEEPALIVE: TcpKeepalive =
-    TcpKeepalive::new().with_time(Duration::from_secs(15)).with_interval(Duration::from_secs(10)).with_retries(3);
+    TcpKeepalive::new().with_time(KEEPALIVE_AFTER).with_interval(KEEPALIVE_EVERY).with_retries(KEEPALIVE_TRIES);
 /// Keepalive rests while bytes are unacknowledged. Clients get no such limit, since it also ends one that pauses reading.
 const BACKEND_PATIENCE: Duration = Duration::from_secs(45);
 

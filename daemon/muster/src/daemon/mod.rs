@@ -66,6 +66,7 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
         never = build_loaders(&app) => match never {},
         ended = listeners => Err(anyhow!("the listeners stopped: {ended:?}")),
         ended = reconciler => Err(anyhow!("the reconciler stopped: {ended:?}")),
+        () = balancer.failed() => Err(anyhow!("the load balancer stopped")),
     };
     balancer.stop().await;
     ending?;

@@ -50,6 +50,7 @@ pub fn prepare() -> Result<()> {
     installers::installer_root()?;
     installers::answer_checkers()?;
     peers::folder()?;
+    peers::haproxy()?;
     toolbox::folder()?;
     toolbox::installed_system()?;
     controller::tools()?;

@@ -21,14 +21,16 @@ pub enum Peer {
     Dhcpd,
     Dhcrelay,
     Dig,
+    Haproxy,
 }
 
 impl Peer {
-    const ALL: [Self; 5] = [Self::Dnsmasq, Self::Kea, Self::Dhcpd, Self::Dhcrelay, Self::Dig];
+    const OF_DHCP_AND_DNS: [Self; 5] = [Self::Dnsmasq, Self::Kea, Self::Dhcpd, Self::Dhcrelay, Self::Dig];
 
     /// It sees the host's files, so give it a configuration, lease file and pid file of its own.
     pub fn command(self, namespace: &Namespace) -> Result<Command> {
-        let (folder, (_, name)) = (folder()?, self.path());
+        let folder = if matches!(self, Self::Haproxy) { haproxy()? } else { folder()? };
+        let (_, name) = self.path();
         let mut command = namespace.command(folder.join(LINKER));
         command.arg("--library-path").arg(&folder).arg(folder.join(name));
         Ok(command)
@@ -41,18 +43,27 @@ impl Peer {
             Self::Dhcpd => ("usr/sbin", "dhcpd"),
             Self::Dhcrelay => ("usr/sbin", "dhcrelay"),
             Self::Dig => ("usr/bin", "dig"),
+            Self::Haproxy => ("usr/sbin", "haproxy"),
         }
     }
 }
 
 pub(super) fn folder() -> Result<PathBuf> {
-    Cache::open()?.get("peers", PACKAGES, |out| {
+    unpack("peers", &PACKAGES, &Peer::OF_DHCP_AND_DNS)
+}
+
+pub(super) fn haproxy() -> Result<PathBuf> {
+    unpack("haproxy", &["haproxy"], &[Peer::Haproxy])
+}
+
+fn unpack(entry: &str, packages: &[&str], peers: &[Peer]) -> Result<PathBuf> {
+    Cache::open()?.get(entry, packages, |out| {
         let scratch = files::scratch_directory()?;
         let root = scratch.path().join("root");
-        Archive::open(DEBIAN_13)?.extract(&PACKAGES, &root)?;
+        Archive::open(DEBIAN_13)?.extract(packages, &root)?;
         let libraries = root.join("usr/lib/x86_64-linux-gnu");
         files::copy(&libraries.join(LINKER), &out.join(LINKER))?;
-        for (folder, name) in Peer::ALL.map(Peer::path) {
+        for (folder, name) in peers.iter().copied().map(Peer::path) {
             let program = root.join(folder).join(name);
             files::copy(&program, &out.join(name))?;
             let mut list = tethered(libraries.join(LINKER));

@@ -9,6 +9,8 @@ try=$tries/$TRY
 # Held for as long as a try runs. A restart frees it.
 lock=/run/muster-steps.lock
 scratch=/run/muster-steps
+# In bytes, from the end of a log.
+log_kept=$((8 * 1024 * 1024))
 
 # Says how the try stands, at its end or after a few seconds. Its output follows if that is no longer $SEEN bytes.
 look() {
@@ -60,6 +62,18 @@ end_session() {
     done
 }
 
+# Frees the start of the log at descriptor 8, for as long as any process has it open for writing: those share a lock.
+# A hole keeps its size growing, by which muster knows news, and unlike a pipe it holds up and ends no writer.
+limit_log() {
+    log=/proc/self/fd/8 is_written=1
+    while [ "$is_written" = 1 ]; do
+        flock -w 1 8
+        is_written=$?
+        surplus=$(($(stat -Lc %s $log) - log_kept))
+        [ "$surplus" -le 0 ] || fallocate --punch-hole --length "$surplus" $log || : >$log
+    done
+}
+
 # Unless it has been begun, or another runs. muster defines write_script and run_script.
 begin() {
     exec 9>>"$lock"
@@ -81,9 +95,13 @@ begin() {
         umask 022
         export MUSTER_SCRATCH=$scratch
         began=$(cut -d. -f1 /proc/uptime)
+        exec 7>>"$try/log"
+        flock -s 7
         # What the script leaves running must not keep the lock.
-        run_script "$setsid" "$timeout" --foreground -k 10 "$LIMIT" >>"$try/log" 2>&1 9>&- &
+        (exec 7>&- 8<"$try/log" 9>&- && limit_log) &
+        (exec >&7 2>&1 7>&- 9>&- && run_script "$setsid" "$timeout" --foreground -k 10 "$LIMIT") &
         session=$!
+        exec 7>&-
         wait "$session"
         status=$?
         if [ "$status" != 0 ] && [ $(($(cut -d. -f1 /proc/uptime) - began)) -ge "$LIMIT" ]; then

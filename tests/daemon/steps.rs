@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -187,6 +188,23 @@ fn a_timeout_leaves_nothing_running() -> Result<()> {
     let processes = site.read("processes")?;
     assert!(processes.contains("dropbear") && !processes.contains("sleep"), "{processes}");
     Ok(())
+}
+
+#[test]
+fn the_machine_keeps_only_the_end_of_a_log_even_of_what_a_step_leaves_running() -> Result<()> {
+    skip_unless_enabled!();
+    let site = Site::new()?;
+    let flood = "yes | head -c 30M";
+    site.set_up(&format!(
+        "{{ run = '{flood}; echo last; (until [ -e go ]; do sleep 0.1; done; {flood}; touch over) &' }}"
+    ))?;
+    site.done()?;
+    assert!(site.logs()?[0]["output"].as_str().unwrap().ends_with("y\nlast\n"));
+    fs::write(site.home("go"), "")?;
+    let log = fs::read_dir(site.rig.path("lib/muster-steps"))?.next().unwrap()?.path().join("log");
+    wait_until("the log to shrink", PATIENCE, || {
+        Ok(site.home("over").exists() && log.metadata()?.blocks() * 512 < 9 << 20)
+    })
 }
 
 #[test]

@@ -44,6 +44,7 @@ pub fn read(name: Checked<ClusterName>, value: Value, networks: &Catalog<Network
 
     let lacks = |keys: &str, mend: &str| value.refuse_key(format!("cluster `{}` has no {keys}", value.key), mend);
     kind?.ok_or_else(|| lacks("`kind`", "add kind = \"kubeadm\""))?;
+    let usual_steps = if matches!(access, Ok(Access::Own)) { super::steps::usual(value)? } else { Arc::default() };
     let cluster = Cluster {
         name: name?,
         version: version?,
@@ -53,9 +54,10 @@ pub fn read(name: Checked<ClusterName>, value: Value, networks: &Catalog<Network
         node_local_proxy: node_local_proxy?,
         balancing: balancing?,
         blueprint: blueprint?,
-        steps: steps?.unwrap_or_default(),
+        steps: steps?.unwrap_or(usual_steps),
     };
     if !cluster.is_own() {
+        super::steps::check_version(cluster.steps.iter(), Some(&cluster), value)?;
         return match balancing::KEYS.iter().chain(blueprint::OWN_KEYS).find_map(|key| table.get(key)) {
             None => Ok(cluster),
             Some(stray) => Err(stray.refuse_key(

@@ -50,14 +50,16 @@ pub fn read<'a>(
     let profile = profile::of_machine(named, value, &table, known.resources);
     let membership = membership::read(&table, known.clusters);
     let dhcp_options = table.optional("dhcp_options", |options| dhcp_options::read(options, None));
-    Ok(Machine {
+    let machine = Machine {
         name: name?,
         file: value.place.file.path.clone(),
         nics: nics?,
         profile: profile?,
         membership: membership?,
         dhcp_options: dhcp_options?.unwrap_or_default(),
-    })
+    };
+    super::steps::check_version(machine.steps(), machine.membership.as_ref().map(|it| &*it.cluster), value)?;
+    Ok(machine)
 }
 
 /// Reads the network cards of one machine.

@@ -5,7 +5,8 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use muster_core::{lifecycle::StepRule, name::StepName, secret::Secret};
 
 use super::{
-    Machine, attachment,
+    Cluster, Machine, attachment,
+    preparation::{self, Preparation},
     problem::{Checked, check_all},
     table::{Shape, Table},
     value::Value,
@@ -16,12 +17,17 @@ const SCRIPT_KEYS: &[&str] = &["script", "run", "args", "env", "secret_env_files
 const GIT_KEYS: &[&str] = &["git", "branch", "path", "username", "password_file", "ssh_identity_file", "host_key"];
 const SCRIPT: Shape = Shape { kind: "step", example: "{ script = \"setup.sh\" }", keys: &[COMMON_KEYS, SCRIPT_KEYS] };
 const GIT: Shape = Shape { kind: "git step", example: SCRIPT.example, keys: &[COMMON_KEYS, GIT_KEYS] };
-const KINDS: &str =
-    "write it as { script = \"FILE\" }, { run = \"COMMANDS\" } or { git = \"URL\", path = \"/FOLDER\" }";
+const BUILT_IN: Shape =
+    Shape { kind: "built-in step", example: SCRIPT.example, keys: &[COMMON_KEYS, preparation::KEYS] };
+const KINDS: &str = "write it as \"prepare-node\", { script = \"FILE\" }, { run = \"COMMANDS\" } \
+                     or { git = \"URL\", path = \"/FOLDER\" }";
+/// A shell refuses to assign these, or gives them values of its own.
+const SHELL_VARIABLES: &str = "UID EUID PPID GROUPS BASHOPTS SHELLOPTS BASHPID BASH_VERSINFO FUNCNAME \
+                               RANDOM SRANDOM SECONDS EPOCHSECONDS EPOCHREALTIME LINENO OPTIND IFS _";
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(30);
-/// A checkout can be repeated, and the operator's script perhaps not.
-const DEFAULT_GIT_RETRIES: u8 = 2;
+/// For muster's own scripts. They can be repeated, and the operator's perhaps not.
+const DEFAULT_OWN_RETRIES: u8 = 2;
 const MOST_RETRIES: u8 = 20;
 /// With room for a prefix and a number.
 const LONGEST_NAME: usize = 48;
@@ -38,6 +44,7 @@ pub struct PostStep {
 pub enum StepAction {
     Script { text: Secret, args: Vec<String>, env: Vec<(String, String)>, secret_env: Vec<(String, Secret)> },
     Git(Checkout),
+    PrepareNode(Box<Preparation>),
 }
 
 #[derive(Debug)]
@@ -54,12 +61,49 @@ pub struct Checkout {
 
 pub type Steps = Arc<[PostStep]>;
 
-impl Machine {
-    /// In the order in which they run.
-    pub fn steps(&self) -> impl Iterator<Item = &PostStep> {
-        let of_cluster = self.membership.iter().flat_map(|membership| membership.cluster.steps.iter());
-        self.profile.iter().flat_map(|profile| profile.steps.iter()).chain(of_cluster)
+impl PostStep {
+    fn prepares_node(&self) -> bool {
+        matches!(self.action, StepAction::PrepareNode(_))
     }
+}
+
+impl Machine {
+    /// In the order in which they run. A profile's preparation takes the place of the cluster's.
+    pub fn steps(&self) -> impl Iterator<Item = &PostStep> {
+        let of_profile = self.profile.iter().flat_map(|profile| profile.steps.iter());
+        let is_prepared = of_profile.clone().any(PostStep::prepares_node);
+        let of_cluster = self.membership.iter().flat_map(|membership| membership.cluster.steps.iter());
+        of_profile.chain(of_cluster.filter(move |step| !(is_prepared && step.prepares_node())))
+    }
+}
+
+/// Refuses a preparation that has no version of Kubernetes to install. `owner` is the cluster or the machine.
+pub fn check_version<'s>(
+    mut steps: impl Iterator<Item = &'s PostStep>,
+    cluster: Option<&Cluster>,
+    owner: Value,
+) -> Checked<()> {
+    let (reason, mend) = match cluster {
+        _ if !steps.any(PostStep::prepares_node) => return Ok(()),
+        Some(Cluster { version: Some(_), .. }) => return Ok(()),
+        Some(Cluster { name, .. }) => (
+            format!("cluster `{name}` has no `version`"),
+            "give the cluster the one that it runs, as in version = \"1.34\"",
+        ),
+        None => (format!("machine `{}` is in no cluster", owner.key), "give it a `cluster`, or steps without that one"),
+    };
+    Err(owner.refuse_key(format!("`prepare-node` has no version of Kubernetes to install: {reason}"), mend))
+}
+
+/// For a cluster that muster makes.
+pub fn usual(cluster: Value) -> Checked<Steps> {
+    Ok(Arc::from([plain_preparation(cluster, CLUSTER_PREFIX)?]))
+}
+
+fn plain_preparation(place: Value, prefix: &str) -> Checked<PostStep> {
+    let name = place.parse_text(&format!("{prefix}{}", preparation::NAME))?;
+    let rule = StepRule { name, timeout: DEFAULT_TIMEOUT, retries: DEFAULT_OWN_RETRIES };
+    Ok(PostStep { rule, action: StepAction::PrepareNode(Box::default()) })
 }
 
 pub fn of_profile(list: Value) -> Checked<Steps> {
@@ -76,27 +120,47 @@ const CLUSTER_PREFIX: &str = "cluster.";
 fn read(list: Value, prefix: &str) -> Checked<Steps> {
     let mut taken = HashSet::new();
     let steps = list.list(|item| {
-        if let Some(word) = item.node.as_str() {
-            return Err(item.refuse(format!("unknown step {word:?}"), KINDS));
-        }
-        let is_git = item.entries(SCRIPT.example)?.iter().any(|entry| entry.key == "git");
-        let table = Table::open(item, if is_git { &GIT } else { &SCRIPT })?;
-        let name = table.placed("name", name);
-        let timeout = table.optional("timeout", |limit| limit.duration(Duration::from_secs(1)));
-        let retries = table.optional("retries", |count| count.number(0..=MOST_RETRIES));
-        let (action, default_name) = if is_git { checkout(item, &table) } else { script(item, &table) }?;
-        let (name, value) = name?.unwrap_or((default_name, item));
-        if !taken.insert(name.clone()) {
-            return Err(value.refuse(format!("another step is named {name}"), "give each a `name` of its own"));
-        }
-        let rule = StepRule {
-            name: item.parse_text(&format!("{prefix}{name}"))?,
-            timeout: timeout?.unwrap_or(DEFAULT_TIMEOUT),
-            retries: retries?.unwrap_or(if is_git { DEFAULT_GIT_RETRIES } else { 0 }),
+        let (step, named_at) = match item.node.as_str() {
+            Some(preparation::NAME) => (plain_preparation(item, prefix)?, item),
+            Some(word) => return Err(item.refuse(format!("unknown step {word:?}"), KINDS)),
+            None => from_table(item, prefix)?,
         };
-        Ok(PostStep { rule, action })
+        if !taken.insert(step.rule.name.clone()) {
+            let name = step.rule.name.to_string();
+            let cause = format!("another step is named {}", name.trim_start_matches(CLUSTER_PREFIX));
+            return Err(named_at.refuse(cause, "give each a `name` of its own"));
+        }
+        Ok(step)
     });
     steps.map(Arc::from)
+}
+
+/// With the value that gives it its name.
+fn from_table<'a>(item: Value<'a>, prefix: &str) -> Checked<(PostStep, Value<'a>)> {
+    type Reader = fn(Value, &Table) -> Checked<(StepAction, String)>;
+    let entries = item.entries(SCRIPT.example)?;
+    let has = |key| entries.iter().any(|entry| entry.key == key);
+    let (shape, read_action, usual_retries): (_, Reader, _) = match (has("builtin"), has("git")) {
+        (true, _) => (&BUILT_IN, built_in, DEFAULT_OWN_RETRIES),
+        (_, true) => (&GIT, checkout, DEFAULT_OWN_RETRIES),
+        _ => (&SCRIPT, script, 0),
+    };
+    let table = Table::open(item, shape)?;
+    let name = table.placed("name", name);
+    let timeout = table.optional("timeout", |limit| limit.duration(Duration::from_secs(1)));
+    let retries = table.optional("retries", |count| count.number(0..=MOST_RETRIES));
+    let (action, default_name) = read_action(item, &table)?;
+    let (name, named_at) = name?.unwrap_or((default_name, item));
+    let rule = StepRule {
+        name: item.parse_text(&format!("{prefix}{name}"))?,
+        timeout: timeout?.unwrap_or(DEFAULT_TIMEOUT),
+        retries: retries?.unwrap_or(usual_retries),
+    };
+    Ok((PostStep { rule, action }, named_at))
+}
+
+fn built_in(_: Value, table: &Table) -> Checked<(StepAction, String)> {
+    Ok((StepAction::PrepareNode(Box::new(preparation::read(table)?)), preparation::NAME.to_owned()))
 }
 
 fn name(value: Value) -> Checked<String> {
@@ -143,7 +207,7 @@ fn script(item: Value, table: &Table) -> Checked<(StepAction, String)> {
         (None, Some(run)) => (run.clone(), name_of_commands(&run)),
         (Some(_), Some(_)) => return Err(item.refuse("this step has both `script` and `run`", "make two steps of it")),
         (None, None) if table.has_refused_a_key() => return Err(super::problem::Reported),
-        (None, None) => return Err(item.refuse("unknown step: it has no `script`, `run` or `git`", KINDS)),
+        (None, None) => return Err(item.refuse("unknown step: it has no `builtin`, `script`, `run` or `git`", KINDS)),
     };
     let (args, env, secret_env) =
         (args?.unwrap_or_default(), env?.unwrap_or_default(), secret_env?.unwrap_or_default());
@@ -181,6 +245,9 @@ fn variables<T>(table: Value, read: impl Fn(Value) -> Checked<T>) -> Checked<Vec
                 Err(entry.refuse_key(format!("{key:?} cannot be a variable"), "use letters, digits and `_`"))
             }
             key if key.starts_with("MUSTER_") => Err(entry.refuse_key("`MUSTER_…` are muster's own", "rename it")),
+            key if SHELL_VARIABLES.split_whitespace().any(|own| own == key) => {
+                Err(entry.refuse_key(format!("a shell keeps `{key}` for itself"), "rename it"))
+            }
             key => Ok((key.to_owned(), read(entry)?)),
         }
     }))

@@ -1,8 +1,13 @@
 //! The shell text that a machine is sent for a step. It travels on standard input, and so is in no process list.
 
+use std::borrow::Cow;
+
 use muster_core::{digest::Sha256, lifecycle::Try, secret::Secret};
 
-use super::OUTPUT_KEPT;
+use super::{
+    OUTPUT_KEPT,
+    preparation::{Circumstances, Plan},
+};
 use crate::{
     config::{Checkout, Machine, StepAction},
     images::sha256_of,
@@ -17,26 +22,28 @@ const SHORTEST_HIDDEN_LINE: usize = 4;
 pub(super) struct Call<'a> {
     current: &'a Try,
     /// `None` for a step that is no longer declared.
-    script: Option<&'a str>,
+    script: Option<Cow<'a, str>>,
     args: &'a [String],
     env: Vec<(&'a str, &'a str)>,
-    secrets: Vec<(&'a str, &'a Secret)>,
+    secrets: Vec<(&'a str, Secret)>,
+    /// Secrets that its output may hold, though they are in no variable.
+    hidden: Vec<Secret>,
 }
 
 impl<'a> Call<'a> {
-    pub fn new(machine: &'a Machine, current: &'a Try) -> Self {
+    pub fn new(machine: &'a Machine, current: &'a Try, circumstances: &Circumstances) -> Self {
         let cluster = machine.membership.as_ref().map_or("", |membership| membership.cluster.name.as_str());
         let env = vec![("MUSTER_MACHINE", machine.name.as_str()), ("MUSTER_CLUSTER", cluster)];
-        let mut call = Self { current, script: None, args: &[], env, secrets: Vec::new() };
+        let mut call = Self { current, script: None, args: &[], env, secrets: Vec::new(), hidden: Vec::new() };
         match machine.steps().find(|step| step.rule.name == current.step).map(|step| &step.action) {
             None => {}
             Some(StepAction::Script { text, args, env, secret_env }) => {
-                (call.script, call.args) = (Some(text.expose()), args);
+                (call.script, call.args) = (Some(text.expose().into()), args);
                 call.env.extend(env.iter().map(|(name, value)| (name.as_str(), value.as_str())));
-                call.secrets.extend(secret_env.iter().map(|(name, value)| (name.as_str(), value)));
+                call.secrets.extend(secret_env.iter().map(|(name, value)| (name.as_str(), value.clone())));
             }
             Some(StepAction::Git(Checkout { url, branch, path, username, password, identity, host_key })) => {
-                call.script = Some(CHECKOUT);
+                call.script = Some(CHECKOUT.into());
                 call.env.extend([
                     ("MUSTER_GIT_URL", url.as_str()),
                     ("MUSTER_GIT_PATH", path),
@@ -46,14 +53,25 @@ impl<'a> Call<'a> {
                     ("MUSTER_GIT_HOST_KEY", host_key.as_deref().unwrap_or_default()),
                 ]);
                 let secrets = [("MUSTER_GIT_PASSWORD", password), ("MUSTER_GIT_IDENTITY", identity)];
-                call.secrets.extend(secrets.into_iter().filter_map(|(name, secret)| Some((name, secret.as_ref()?))));
+                call.secrets.extend(secrets.into_iter().filter_map(|(name, secret)| Some((name, secret.clone()?))));
+            }
+            Some(StepAction::PrepareNode(options)) => {
+                if let Some(plan) = Plan::new(options, machine) {
+                    call.script = Some(plan.script(circumstances).into());
+                    call.secrets.extend(plan.proxy().map(|proxy| ("MUSTER_PROXY", proxy)));
+                    call.hidden.extend(plan.passwords());
+                }
             }
         }
         call
     }
 
+    fn all_secrets(&self) -> impl Iterator<Item = &str> + Clone {
+        self.secrets.iter().map(|(_, secret)| secret).chain(&self.hidden).map(Secret::expose)
+    }
+
     fn secrets_sum(&self) -> Sha256 {
-        let secrets: String = self.secrets.iter().flat_map(|(_, secret)| [secret.expose(), "\0"]).collect();
+        let secrets: String = self.all_secrets().flat_map(|secret| [secret, "\0"]).collect();
         sha256_of(format!("{}{secrets}", self.current.id).as_bytes())
     }
 
@@ -72,7 +90,8 @@ impl<'a> Call<'a> {
         let export = |(name, value)| format!("export {name}={}\n", shell_word(value));
         let exports: String = self.env.iter().copied().chain(secrets).map(export).collect();
         let args: String = self.args.iter().map(|arg| format!(" {}", shell_word(arg))).collect();
-        let (script, interpreter) = (shell_word(self.script?), interpreter(self.script?));
+        let text = self.script.as_deref()?;
+        let (script, interpreter) = (shell_word(text), interpreter(text));
         Some(Secret::new(format!(
             "{}\n\
              write_script() {{ printf %s {script}; }}\n\
@@ -83,7 +102,7 @@ impl<'a> Call<'a> {
     }
 
     pub fn without_secrets(&self, text: &str) -> String {
-        let secrets = self.secrets.iter().map(|(_, secret)| secret.expose());
+        let secrets = self.all_secrets();
         let lines = secrets.clone().flat_map(str::lines).map(str::trim).filter(|it| it.len() >= SHORTEST_HIDDEN_LINE);
         // The second is how `set -x` shows it.
         let forms = |secret: &str| [secret.to_owned(), secret.replace('\'', r"'\''")];

@@ -1,6 +1,7 @@
 //! Running post-install steps over SSH. `templates/step.sh` is the other side.
 
 mod call;
+mod preparation;
 mod standing;
 
 use muster_core::{
@@ -10,6 +11,7 @@ use muster_core::{
 
 use self::{
     call::Call,
+    preparation::Circumstances,
     standing::{End, Standing, State},
 };
 use crate::{
@@ -40,13 +42,25 @@ enum Hitch {
 
 /// Returns when the try has ended, or the machine cannot be asked.
 pub async fn follow(app: &App, machine: &Machine, system: &SshTarget, current: &Try) -> Outcome {
-    let call = Call::new(machine, current);
+    let call = Call::new(machine, current, &circumstances(app, machine, system));
     match until_its_end(app, machine, system, current, &call).await {
         Ok((End::Status(0), _)) => Outcome::StepDone,
         Ok((end, output)) => {
             Outcome::Failed { step: Step::Setup, cause: end.in_words(current), log: log_tail(&output) }
         }
         Err(hitch) => Outcome::Trouble(call.without_secrets(&chain(&hitch))),
+    }
+}
+
+fn circumstances(app: &App, machine: &Machine, system: &SshTarget) -> Circumstances {
+    let config = app.config();
+    let network = machine.membership.as_ref().and_then(|membership| membership.cluster.network.as_ref());
+    let subnet_of = |name| app.layout.borrow().subnets.get(name).copied().or(config.networks.get(name)?.subnet);
+    Circumstances {
+        now: jiff::Timestamp::now(),
+        domain: config.server.domain.clone(),
+        address: app.present_address(machine, system).address,
+        subnet: network.and_then(subnet_of),
     }
 }
 
@@ -68,7 +82,9 @@ async fn until_its_end(
         let end = match state {
             State::Unknown if has_begun => return Err(unable("it forgets what it has begun")),
             State::Unknown => {
-                let Some(begin) = call.begin() else { return Ok((End::Withdrawn, output)) };
+                // Made anew, since it may tell the machine the time.
+                let begin = Call::new(machine, current, &circumstances(app, machine, system)).begin();
+                let Some(begin) = begin else { return Ok((End::Withdrawn, output)) };
                 match session.run("sh", begin.expose().as_bytes()).await? {
                     begun if begun.status == 0 => has_begun = true,
                     begun if begun.status == ANOTHER_RUNS => return Err(Hitch::Busy),

@@ -11,8 +11,7 @@ use super::{
 use crate::{CommandExt, cache::Cache, files, tethered};
 
 /// Only unpacked, which takes a fraction of the time: none of them needs setting up.
-const TOOLS: &str =
-    "acl rpm git make gcc libc6-dev dracut-core cpio kmod udev curl zstd xz-utils fdisk e2fsprogs xfsprogs";
+const TOOLS: &str = "acl rpm createrepo-c git make gcc libc6-dev dracut-core cpio kmod udev curl zstd xz-utils fdisk e2fsprogs xfsprogs";
 
 pub(super) fn tools() -> Result<PathBuf> {
     Cache::open()?.get("controller-tools", TOOLS, |out| {

@@ -38,6 +38,13 @@ impl Toolbox {
         Self::from(&installed_system()?)
     }
 
+    /// The same, with rpm and the tools that make a repository.
+    pub fn with_rpm() -> Result<Self> {
+        let root = files::scratch_directory()?;
+        super::unpack_controller(root.path())?;
+        Ok(Self { root, namespace: Namespace::new()? })
+    }
+
     pub(super) fn from(folder: &Path) -> Result<Self> {
         let root = files::scratch_directory()?;
         tethered("tar").arg("-xf").arg(folder.join(ARCHIVE)).arg("-C").arg(root.path()).checked()?;

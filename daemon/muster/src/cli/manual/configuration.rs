@@ -13,6 +13,7 @@ const CHAPTERS: &[(&str, &str, &[&str])] = &[
     ("The installed system", page!("profiles.md"), &[]),
     ("The installed system's network", page!("host-network.md"), &[]),
     ("Post-install steps", page!("steps.md"), &["Keys", "Scripts", "Git repositories"]),
+    ("Node preparation", page!("node-preparation.md"), &["Options"]),
     ("Disks", page!("disks.md"), &["Hints", "Erasing other disks"]),
     ("Ignition", page!("ignition.md"), &["Your own configs"]),
     ("Your own templates", page!("templates.md"), &[]),

@@ -77,7 +77,7 @@ fn repository(value: Value) -> Checked<Repository> {
     Ok(Repository { name, url, gpg_key, suite, components })
 }
 
-fn gpg_key(value: Value) -> Checked<Arc<str>> {
+pub(in crate::config) fn gpg_key(value: Value) -> Checked<Arc<str>> {
     const MARK: &str = "-----BEGIN PGP PUBLIC KEY BLOCK-----";
     match inline_or_file(value)? {
         text if text.contains(MARK) && !text.contains("PRIVATE KEY") => Ok(text.into()),
@@ -95,7 +95,7 @@ fn inline_or_file(value: Value) -> Checked<String> {
     }
 }
 
-fn web_url(value: Value) -> Checked<Url> {
+pub(in crate::config) fn web_url(value: Value) -> Checked<Url> {
     let (text, mend) = (value.text()?, "give a URL that starts with http:// or https://");
     match Source::url(text) {
         _ if text.contains(|c: char| c.is_whitespace() || "\"'\\#`".contains(c)) => {

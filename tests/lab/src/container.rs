@@ -16,6 +16,7 @@ use crate::{CommandExt, Lab, Process, artefacts, files, tethered, wait_for, wait
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// nspawn gets namespaces of its own, in which its cgroup is the root whatever hierarchies the host has.
+/// It cannot tell that the network is the lab's and not the host's, and so must be told to keep `CAP_NET_ADMIN`.
 const BOOT: &str = r#"
 echo $$ >"$1/cgroup.procs"
 exec unshare --cgroup --pid --mount-proc --kill-child sh -ec '
@@ -24,7 +25,7 @@ exec unshare --cgroup --pid --mount-proc --kill-child sh -ec '
     mount -t tmpfs tmpfs /run
     SYSTEMD_NSPAWN_UNIFIED_HIERARCHY=1 exec systemd-nspawn --boot --directory "$0" --machine controller \
         --register=no --keep-unit --link-journal=no --resolv-conf=off --timezone=off --console=read-only \
-        --bind-ro=/boot --bind-ro=/lib/modules:/usr/lib/modules systemd.show_status=error
+        --capability=CAP_NET_ADMIN --bind-ro=/boot --bind-ro=/lib/modules:/usr/lib/modules systemd.show_status=error
 ' "$2"
 "#;
 

@@ -154,3 +154,22 @@ fn a_vip_outside_the_interfaces_subnet_stops_the_start() -> Result<()> {
     assert!(refusal.contains("10.0.7.2 of cluster prod is no host's address in 10.0.1.0/24"), "{refusal}");
     Ok(())
 }
+
+mod full {
+    use super::*;
+
+    #[test]
+    fn a_host_that_comes_later_is_named_and_does_not_get_the_vip() -> Result<()> {
+        skip_unless_enabled!(full);
+        let site = Site::new(&config(API, &[11], &[]))?;
+        let (rival, neighbour) = (site.plug("lab0", 2)?.namespace, host(&site, 50)?.namespace);
+        let daemon = site.serve()?;
+        wait_for_metric(&site, r#"listening{service="api"} 1"#)?;
+        rival.ip("address add 10.0.1.2/24 dev eth0")?;
+        mislead(&neighbour)?;
+        daemon.wait_for_log("the host 52:54:00:00:00:02 on lab0 also answers for the VIP 10.0.1.2")?;
+        wait_for_neighbour(&neighbour, &site)?;
+        assert_eq!(addresses(&site.namespace)?, WITH_API);
+        Ok(())
+    }
+}

@@ -38,6 +38,7 @@ fn the_rpm_installs_netboots_a_machine_in_its_sandbox_and_upgrades_with_nothing_
         service::doctor_finds_no_fault(&controller)?;
         service::reloads_a_good_file_and_refuses_a_bad_one(&controller)?;
         service::the_watchdog_restarts_a_frozen_daemon(&controller)?;
+        sandbox::holds_a_vip_unless_told_to_do_without(lab, &controller)?;
         sandbox::takes_a_secret_as_a_credential(&controller)?;
         service::a_bad_file_at_the_start_is_retried_slowly(&controller)?;
 

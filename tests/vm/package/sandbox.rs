@@ -129,3 +129,18 @@ pub fn takes_a_secret_as_a_credential(controller: &Controller) -> Result<()> {
         .shell("systemctl daemon-reload; systemctl restart muster; systemctl reload muster; muster check")
         .map(drop)
 }
+
+pub fn holds_a_vip_unless_told_to_do_without(lab: &Lab, controller: &Controller) -> Result<()> {
+    let (file, drop_in) = ("/etc/muster/conf.d/vip.toml", "/etc/systemd/system/muster.service.d/no-vip.conf");
+    controller.write(file, 0o644, "[cluster.own]\nkind = 'kubeadm'\nversion = '1.34'\ningress_vip = '192.168.77.3'")?;
+    controller.shell("systemctl reload muster")?;
+    controller.wait_for("journalctl --unit muster", "balancing 192.168.77.3:443")?;
+    assert_has(&lab.namespace().ip("address show late0")?, "192.168.77.3/32");
+
+    let settings = "[Service]\nAmbientCapabilities=~CAP_NET_ADMIN\nCapabilityBoundingSet=~CAP_NET_ADMIN\n";
+    controller.write(drop_in, 0o644, settings)?;
+    controller.shell("systemctl daemon-reload; systemctl restart muster")?;
+    controller.wait_for("muster networks", "run it as root or with CAP_NET_ADMIN")?;
+    assert!(!lab.namespace().ip("address show late0")?.contains("192.168.77.3"));
+    controller.shell(&format!("rm {file} {drop_in}; systemctl daemon-reload; systemctl reload muster")).map(drop)
+}

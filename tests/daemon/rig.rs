@@ -160,7 +160,8 @@ pub struct Answer {
 }
 
 impl Host {
-    fn new(controller: &Namespace, name: &'static str, number: u8) -> Result<Self> {
+    /// At 192.168.25.1N.
+    pub fn new(controller: &Namespace, name: &'static str, number: u8) -> Result<Self> {
         let namespace = Namespace::new()?;
         controller.add_veth("lab0", &namespace, "eth0", &format!("52:54:00:00:00:0{number}"))?;
         namespace.ip(&format!("address add 192.168.25.1{number}/24 dev eth0"))?;

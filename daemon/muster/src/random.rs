@@ -1,6 +1,6 @@
 //! Unguessable values.
 
-use muster_core::secret::Secret;
+use muster_core::{facts::InstallId, secret::Secret};
 use ring::rand::{SecureRandom, SystemRandom};
 
 pub fn bytes<const N: usize>() -> [u8; N] {
@@ -11,4 +11,8 @@ pub fn bytes<const N: usize>() -> [u8; N] {
 
 pub fn token() -> Secret {
     Secret::new(hex::encode(bytes::<16>()))
+}
+
+pub fn id() -> InstallId {
+    InstallId(u128::from_be_bytes(bytes()))
 }

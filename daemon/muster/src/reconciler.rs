@@ -5,7 +5,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use muster_core::{
-    lifecycle::{Input, State, Work},
+    lifecycle::{Departure, Input, SeatInput, State, Work},
     name::MachineName,
 };
 use tokio::time::{MissedTickBehavior, interval, sleep};
@@ -28,6 +28,8 @@ const SLOW_RETRY: Duration = Duration::from_secs(15);
 enum Job {
     Tick,
     Work(Work),
+    /// Beside the others, since it goes on while the machine netboots.
+    Leave(Departure),
 }
 
 struct Task {
@@ -40,7 +42,7 @@ struct Task {
 type Running = HashMap<MachineName, Task>;
 
 pub async fn run(app: App) {
-    let mut running = Running::new();
+    let mut running: [Running; 2] = Default::default();
     let mut changes = app.tracker.changes();
     let mut sweep = interval(SWEEP);
     sweep.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -49,7 +51,9 @@ pub async fn run(app: App) {
             _ = sweep.tick() => {
                 let machines = &app.config().machines;
                 // Other edits leave a try under way alone, and the next try goes by them.
-                running.retain(|name, task| machines.get(name).is_some_and(|now| access(now) == task.access.as_ref()));
+                for tasks in &mut running {
+                    tasks.retain(|name, task| machines.get(name).is_some_and(|now| access(now) == task.access.as_ref()));
+                }
                 machines.values().for_each(|machine| review(&app, machine, &mut running));
             }
             Ok(()) = changes.changed() => {
@@ -61,10 +65,15 @@ pub async fn run(app: App) {
     }
 }
 
-fn review(app: &App, machine: &Arc<Machine>, running: &mut Running) {
+fn review(app: &App, machine: &Arc<Machine>, [working, leaving]: &mut [Running; 2]) {
     let (record, clock) = (app.tracker.record(&machine.name), app.tracker.clock());
     let wanted =
         if record.is_due(&declared(machine), clock) { Some(Job::Tick) } else { record.work(clock.now).map(Job::Work) };
+    keep_running(app, machine, wanted, working);
+    keep_running(app, machine, record.departure(clock.now).map(Job::Leave), leaving);
+}
+
+fn keep_running(app: &App, machine: &Arc<Machine>, wanted: Option<Job>, running: &mut Running) {
     let Some(wanted) = wanted else {
         running.remove(&machine.name);
         return;
@@ -74,11 +83,12 @@ fn review(app: &App, machine: &Arc<Machine>, running: &mut Running) {
     }
     let (app, name) = (app.clone(), machine.name.clone());
     let handle = AbortOnDropHandle::new(match &wanted {
-        Job::Tick if record.state == State::Joining => tokio::spawn(async move {
+        Job::Tick if app.tracker.record(&name).state == State::Joining => tokio::spawn(async move {
             record_input(&app, &name, Input::TickWithLog(cluster::last_log_lines(&app, &name).await)).await
         }),
         Job::Tick => tokio::spawn(async move { record_input(&app, &name, Input::Tick).await }),
         Job::Work(work) => tokio::spawn(persevere(app, name, work.clone())),
+        Job::Leave(departure) => tokio::spawn(leave(app, name, departure.clone())),
     });
     running.insert(machine.name.clone(), Task { access: access(machine).cloned(), job: wanted, handle });
 }
@@ -102,6 +112,15 @@ async fn persevere(app: App, name: MachineName, work: Work) {
             record_input(&app, &name, Input::Worked { work: Box::new(work.clone()), outcome }).await;
         }
         sleep(pause).await;
+    }
+}
+
+/// Ends as [`persevere`] does.
+async fn leave(app: App, name: MachineName, departure: Departure) {
+    while let Some(machine) = app.machine(name.as_str()) {
+        let trouble = cluster::depart(&app, &machine, &departure).await;
+        record_input(&app, &name, Input::Seat(SeatInput::Departed { departure: departure.clone(), trouble })).await;
+        sleep(RETRY).await;
     }
 }
 

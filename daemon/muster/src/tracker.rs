@@ -2,6 +2,7 @@
 //! waits for changes.
 
 mod story;
+mod together;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -13,10 +14,10 @@ use std::{
 
 use jiff::Timestamp;
 use muster_core::{
-    facts::InstallId,
+    cluster::ClusterRecord,
     lifecycle::{Clock, Context, Declared, Forecast, Input, Note, Record, Refusal, Runtime},
     mac::MacAddr,
-    name::MachineName,
+    name::{ClusterName, MachineName},
     secret::Secret,
 };
 use rusqlite::Connection;
@@ -24,6 +25,7 @@ use serde_json::{Map, Value};
 use tokio::sync::watch;
 
 use self::story::{Chapter, Occasion};
+pub use self::together::Batch;
 use crate::{
     config::{Installer, Machine},
     error::chain,
@@ -31,7 +33,7 @@ use crate::{
     metrics::COUNTERS,
     random,
     store::{
-        Store, StoreError,
+        Store, StoreError, clusters,
         events::{self, Event, EventId, Source},
         records,
     },
@@ -83,6 +85,7 @@ struct Shared {
 #[derive(Debug, Default)]
 struct Committed {
     records: HashMap<MachineName, (u64, Arc<Record>)>,
+    clusters: HashMap<ClusterName, (u64, Arc<ClusterRecord>)>,
     changed: HashSet<MachineName>,
 }
 
@@ -90,11 +93,13 @@ impl Tracker {
     pub async fn load(store: Store) -> Result<Self, StoreError> {
         let records = store.run(records::load_all).await?;
         let records = records.into_iter().map(|(name, record)| (name, (0, Arc::new(record)))).collect();
+        let clusters = store.run(clusters::load_all).await?;
+        let clusters = clusters.into_iter().map(|(name, record)| (name, (0, Arc::new(record)))).collect();
         Ok(Self(Arc::new(Shared {
             store,
             listening_since: Timestamp::now(),
             revisions: AtomicU64::new(1),
-            committed: Mutex::new(Committed { records, changed: HashSet::new() }),
+            committed: Mutex::new(Committed { records, clusters, changed: HashSet::new() }),
             changes: watch::Sender::new(()),
         })))
     }
@@ -141,8 +146,7 @@ impl Tracker {
     }
 
     fn context(&self, declared: Declared) -> Context {
-        let fresh_id = InstallId(u128::from_be_bytes(random::bytes()));
-        Context { declared, clock: self.clock(), fresh_token: random::token(), fresh_id }
+        Context { declared, clock: self.clock(), fresh_token: random::token(), fresh_id: random::id() }
     }
 
     async fn commit(&self, machine: &Machine, input: Input, posted: Option<Posted>) -> Result<Applied, ApplyError> {
@@ -203,8 +207,12 @@ impl Tracker {
             records::save(db, &name, &record)?;
         }
         events.iter().try_for_each(|event| events::append(db, event))?;
-        let revision = self.0.revisions.fetch_add(1, Ordering::Relaxed);
+        let revision = self.next_revision();
         Ok(Ok(Decided { revision, occasion, before, applied: Applied { record: Arc::new(record), notes } }))
+    }
+
+    fn next_revision(&self) -> u64 {
+        self.0.revisions.fetch_add(1, Ordering::Relaxed)
     }
 
     fn publish(&self, name: MachineName, decided: &Decided) {

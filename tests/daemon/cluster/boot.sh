@@ -1,7 +1,7 @@
 #!/bin/sh
 # Boots a computer for the cluster's tests, in namespaces of its own: a Debian root with a layer of
 # its own on top, and a real SSH server. It shares the folder `lab` with the test.
-# Usage, in the computer's folder: boot.sh ROOT KUBERNETES [OPTION OF DROPBEAR…]
+# Usage, in the computer's folder: boot.sh ROOT KUBERNETES ETCD [OPTION OF DROPBEAR…]
 set -eu
 
 if [ "$0" != /lab/boot.sh ]; then
@@ -11,11 +11,14 @@ if [ "$0" != /lab/boot.sh ]; then
     mount --no-mtab --bind lab root/lab
     mount --no-mtab --bind -o ro "$2" root/opt/kubernetes
     mount --no-mtab -t proc -o ro proc root/proc
-    shift 2
+    touch root/usr/bin/etcd
+    mount --no-mtab --bind -o ro "$3" root/usr/bin/etcd
+    shift 3
     exec chroot root /usr/bin/env -i PATH=/usr/sbin:/usr/bin sh /lab/boot.sh "$@"
 fi
 
 chmod 755 /
+busybox hostname "$(cat /lab/name 2>/dev/null || echo own)"
 echo "127.0.0.1 localhost localhost.localdomain $(uname -n)" >/etc/hosts
 install -m 755 /lab/stand_in.sh /usr/local/bin/stand-in
 for program in kubeadm kubelet systemctl journalctl date; do

@@ -1,5 +1,9 @@
-//! Joining a real API server. A control plane is slow to start, so each of the two serves several checks.
+//! Joining a real API server, and making one. A control plane is slow to start, so each serves several checks.
 
+mod computer;
 mod localhost;
+mod new_site;
 mod ordinary;
+mod rebuild;
 mod site;
+mod three;

@@ -1,11 +1,12 @@
 //! muster, a real control plane, and the machine `own` with a real kubeadm.
 
-use std::{fs, net::Ipv4Addr, path::PathBuf};
+use std::{fs, net::Ipv4Addr};
 
 use anyhow::{Context, Result};
-use muster_lab::{CommandExt, ControlPlane, Namespace, Process, Toolbox, artefacts, wait_until};
+use muster_lab::{ControlPlane, Toolbox, wait_until};
 use serde_json::Value;
 
+use super::computer::Computer;
 use crate::rig::{PATIENCE, Rig};
 
 /// It has the host of the rig's other machine.
@@ -17,40 +18,6 @@ pub struct Site {
     pub rig: Rig,
     root: Toolbox,
     plain_config: String,
-}
-
-pub struct Computer {
-    _system: Process,
-    lab: PathBuf,
-}
-
-impl Computer {
-    /// `files` are put in its /lab.
-    fn boot(rig: &Rig, root: &Toolbox, host: &Namespace, files: &[(&str, &str)], options: &[&str]) -> Result<Self> {
-        let folder = tempfile::tempdir_in(rig.path(""))?.keep();
-        let lab = folder.join("lab");
-        fs::create_dir(&lab)?;
-        let musters_key = rig.own.get("/_/ssh-key.pub")?.body;
-        let always = [
-            ("boot.sh", include_str!("boot.sh")),
-            ("stand_in.sh", include_str!("stand_in.sh")),
-            ("root.pub", &musters_key),
-        ];
-        always.iter().chain(files).try_for_each(|(name, text)| fs::write(lab.join(name), text))?;
-
-        let is_listening = || host.command("ss").args(["-Htln", "sport = 22"]).checked().map(|it| !it.is_empty());
-        wait_until("the last system to end", PATIENCE, || Ok(!is_listening()?))?;
-        let mut boot = host.command("unshare");
-        boot.args(["--mount", "--pid", "--uts", "--kill-child", "sh", "lab/boot.sh"]).current_dir(&folder);
-        boot.arg(root.path("/")).arg(artefacts::kubernetes()?).args(options);
-        let mut system = Process::spawn_logged(&mut boot, &folder.join("system.log"))?;
-        wait_until("the system to listen", PATIENCE, || system.ensure_running().and_then(|()| is_listening()))?;
-        Ok(Self { _system: system, lab })
-    }
-
-    pub fn file(&self, name: &str) -> PathBuf {
-        self.lab.join(name)
-    }
 }
 
 impl Site {

@@ -4,10 +4,11 @@
 set -eu
 PATH=$PATH:/opt/kubernetes
 conf=/etc/kubernetes/kubelet.conf
+node=$(uname -n)
 
 # request KUBECONFIG NAME SIGNER USAGE [OPTION OF OPENSSL…]
 request() {
-    kubeconfig=$1 name=$2 signer=$3 usage=$4 subject=/O=system:nodes/CN=system:node:own
+    kubeconfig=$1 name=$2 signer=$3 usage=$4 subject=/O=system:nodes/CN=system:node:$node
     shift 4
     pem=$(openssl req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout "/root/$name.key" \
         -subj "$subject" "$@" | base64 -w 0)
@@ -22,15 +23,34 @@ EOF
 # As kubelet does, it trades the token for a certificate and keeps the server that kubeadm wrote.
 bootstrap() {
     first=/etc/kubernetes/bootstrap-kubelet.conf
-    request "$first" client kube-apiserver-client-kubelet 'client auth'
-    until kubectl --kubeconfig "$first" get csr client -o 'jsonpath={.status.certificate}' | base64 -d | grep . >/root/client.crt; do
+    client=client-$node-$$
+    persist request "$first" "$client" kube-apiserver-client-kubelet 'client auth'
+    until kubectl --kubeconfig "$first" get csr "$client" -o 'jsonpath={.status.certificate}' | base64 -d | grep . >/root/client.crt; do
         sleep 0.2
     done
-    sed 's|token: .*|client-certificate: /root/client.crt\n    client-key: /root/client.key|' "$first" >"$conf.new"
+    sed "s|token: .*|client-certificate: /root/client.crt\n    client-key: /root/$client.key|" "$first" >"$conf.new"
     mv "$conf.new" "$conf"
-    kubectl --kubeconfig "$conf" create --validate=false -f - <<EOF
-{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "own"}}
+}
+
+persist() {
+    until "$@"; do sleep 0.5; done
+}
+
+register() {
+    kubectl --kubeconfig "$conf" get node "$node" || kubectl --kubeconfig "$conf" create --validate=false -f - <<EOF
+{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "$node", "labels": {"kubernetes.io/hostname": "$node"}}}
 EOF
+}
+
+run_kubelet() {
+    mkdir -p /srv/health
+    printf ok >/srv/health/healthz
+    busybox httpd -f -p 127.0.0.1:10248 -h /srv/health &
+    sh /lab/static_pods.sh &
+    [ -e "$conf" ] || bootstrap
+    persist register
+    persist report
+    wait
 }
 
 report() {
@@ -44,14 +64,16 @@ report() {
     # A node may write its status but not read it, which `kubectl patch` would. Controllers write too.
     export KUBECONFIG="$conf"
     for _ in 1 2 3 4 5; do
-        kubectl get node own -o json | kubectl patch --local -f - --type=merge --patch "$status" -o json |
-            kubectl replace --raw /api/v1/nodes/own/status -f - && return
+        kubectl get node "$node" -o json | kubectl patch --local -f - --type=merge --patch "$status" -o json |
+            kubectl replace --raw "/api/v1/nodes/$node/status" -f - && return
     done
     return 1
 }
 
 case "${0##*/} $*" in
-'kubeadm join '*)
+'kubeadm init phase '*) exec /opt/kubernetes/kubeadm "$@" ;;
+'kubeadm join '* | 'kubeadm init '*)
+    echo "$1" >>/lab/runs
     [ ! -e /lab/preflight ] || exec /opt/kubernetes/kubeadm "$@"
     if [ -e /lab/hold ]; then
         mv /lab/hold /lab/held
@@ -60,15 +82,16 @@ case "${0##*/} $*" in
     exec /opt/kubernetes/kubeadm "$@" --skip-phases=preflight
     ;;
 'kubeadm '*) exec /opt/kubernetes/kubeadm "$@" ;;
+'kubelet run') run_kubelet ;;
 'kubelet report') report ;;
 'kubelet request '*) request "$conf" "$2" kubelet-serving 'server auth' -addext "subjectAltName=$3" ;;
 'kubelet '*) exec /opt/kubernetes/kubelet "$@" ;;
 'systemctl restart kubelet')
-    mkdir -p /srv/health
-    printf ok >/srv/health/healthz
-    busybox httpd -p 127.0.0.1:10248 -h /srv/health
-    { bootstrap && report; } >/lab/kubelet.log 2>&1
+    mkdir /run/kubelet 2>/dev/null || exit 0
+    setsid kubelet run >>/lab/kubelet.log 2>&1 </dev/null &
+    echo $! >/run/kubelet/pid
     ;;
+'systemctl stop kubelet') [ ! -e /run/kubelet ] || { busybox kill -KILL "-$(cat /run/kubelet/pid)"; rm -r /run/kubelet; } ;;
 'systemctl '*) ;;
 'journalctl '*--unit=kubelet*) cat /var/log/kubelet ;;
 'date +%s') echo $(($(busybox date +%s) - $(cat /lab/behind 2>/dev/null || echo 0))) ;;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Change, Clock, Declared, Note, Record, Runtime, State, Step, Trigger};
+use super::{Change, Clock, Declared, Note, Record, Runtime, Standing, State, Step, Trigger};
 
 pub(super) fn after(start: Timestamp, wait: Duration) -> Timestamp {
     start.checked_add(wait).unwrap_or(Timestamp::MAX)
@@ -102,9 +102,14 @@ impl Record {
             State::Rebooting => {
                 vec![wait(self.since, limits.reboot, Some(Step::Reboot), "the installed system to answer over SSH")]
             }
-            State::Joining => vec![wait(self.since, limits.join, Some(Step::Join), "its node to be Ready")],
+            State::Joining => vec![wait(self.called, limits.join, Some(Step::Join), "its node to be Ready")],
         };
-        waits.into_iter().flatten().collect()
+        let draining = self.seat.as_ref().filter(|seat| seat.standing == Standing::Draining).map(|seat| seat.since);
+        waits
+            .into_iter()
+            .chain([wait(draining, limits.join, Some(Step::Drain), "its node to be drained")])
+            .flatten()
+            .collect()
     }
 }
 
@@ -126,6 +131,9 @@ impl Change<'_> {
             self.notes.push(Note::RuntimeGone);
             return self.enter(State::Pending);
         };
+        if step == Step::Drain {
+            return self.give_up_drain(wait.limit);
+        }
         let limit = SignedDuration::try_from(wait.limit).unwrap_or(SignedDuration::MAX);
         let mut cause = format!("waited {limit:#} for {}", wait.expected);
         if let Some(seen) = &self.record.last_seen {

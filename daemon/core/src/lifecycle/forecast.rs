@@ -19,7 +19,8 @@ pub enum Forecast {
 impl Record {
     /// Goes by the disks as they were last probed.
     pub fn forecast(&self, order: Input, context: &Context) -> Result<Forecast, Refusal> {
-        let mut copy = self.clone();
+        // It would leave its cluster meanwhile.
+        let mut copy = Self { seat: None, ..self.clone() };
         copy.apply(order, context)?;
         if context.declared.runtime == Some(Runtime::Custom) {
             return Ok(Forecast::Unguarded);

@@ -90,6 +90,8 @@ impl Change<'_> {
             Some(Hold::Asked { name, needs_wipe: self.record.install.is_some() })
         } else if self.record.rescue_request.is_some() {
             Some(Hold::RescueFirst)
+        } else if self.record.must_leave_first() {
+            Some(Hold::LeavingFirst)
         } else {
             self.record.cancelled.then_some(Hold::Cancelled { name })
         }

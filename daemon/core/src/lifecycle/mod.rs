@@ -15,6 +15,7 @@ mod record;
 mod report;
 mod rescue;
 mod resume;
+mod seat;
 mod state;
 mod status;
 mod steps;
@@ -37,6 +38,7 @@ pub use record::{
 pub use report::{BadReport, Report, Stage};
 pub use rescue::{RamdiskBoot, Rescue, RescueRequest};
 pub use resume::ResumeFrom;
+pub use seat::{Departure, Seat, SeatId, SeatInput, Standing};
 pub use state::State;
 pub use steps::{Progress, StepRule, Try, TryId};
 pub use timeouts::Timeouts;
@@ -147,6 +149,7 @@ pub enum Input {
     Adopted(Box<Facts>),
     /// The record of another name has an install on one of its cards.
     InstalledAs(MachineName),
+    Seat(SeatInput),
 }
 
 impl Input {
@@ -221,11 +224,13 @@ impl Record {
             Input::Worked { work, outcome } => change.worked(&work, outcome),
             Input::TriggerEnded { trigger, end } => change.trigger_ended(trigger, end),
             Input::InstalledAs(name) => change.installed_as(name),
+            Input::Seat(input) => change.seat_input(input)?,
             Input::Adopted(facts) => {
                 change.record.facts = Some(*facts);
                 change.notes.push(Note::Declared);
             }
         }
+        change.keep_seat_in_step(self.must_leave_first());
         *self = change.record;
         Ok(change.notes)
     }
@@ -248,6 +253,7 @@ impl Change<'_> {
             self.record.failure = None;
             self.record.hold = None;
             self.record.trouble = None;
+            self.record.called = None;
         }
     }
 
@@ -257,6 +263,7 @@ impl Change<'_> {
         let name = &self.declared.name;
         let resume = match step {
             Step::Reboot | Step::Setup | Step::Join => format!("muster resume {name}"),
+            Step::Drain => format!("muster install {name} --wipe --force"),
             _ if was_wipe || self.record.install.is_some() => format!("muster install {name} --wipe"),
             _ => format!("muster install {name}"),
         };

@@ -20,7 +20,7 @@ impl Record {
             None => Netboot::Disk,
             // Booting a custom runtime is as good as ordering it.
             Some(Runtime::Custom) if declared.protected || self.cancelled => Netboot::Disk,
-            Some(Runtime::Custom) if self.held && !declared.has_trigger => Netboot::Disk,
+            Some(Runtime::Custom) if (self.held || self.must_leave_first()) && !declared.has_trigger => Netboot::Disk,
             Some(_) if ordered || self.install.is_none() => Netboot::Runtime,
             Some(_) => Netboot::Disk,
         }

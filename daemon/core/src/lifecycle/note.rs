@@ -9,7 +9,7 @@ use super::{Channel, Failure, State};
 use crate::{
     disk,
     facts::{Disk, InstallId},
-    name::{MachineName, StepName},
+    name::{ClusterName, MachineName, StepName},
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -19,12 +19,26 @@ pub enum Note {
     SentToDisk,
     SentToDiskUnfinished,
     Held(Hold),
-    Adopted { id: InstallId, disk: Box<Disk> },
-    DiskChosen { disk: Box<Disk>, wipe: bool, wipe_disks: Vec<Disk> },
-    OrderGiven { wipe: bool, expires: Timestamp },
-    CustomOrderGiven { expires: Timestamp },
+    Adopted {
+        id: InstallId,
+        disk: Box<Disk>,
+    },
+    DiskChosen {
+        disk: Box<Disk>,
+        wipe: bool,
+        wipe_disks: Vec<Disk>,
+    },
+    OrderGiven {
+        wipe: bool,
+        expires: Timestamp,
+    },
+    CustomOrderGiven {
+        expires: Timestamp,
+    },
     HoldGiven,
-    OtherCards { had_order: bool },
+    OtherCards {
+        had_order: bool,
+    },
     OrderDelivered(Channel),
     OrderCancelled,
     CancelledTooLate,
@@ -35,7 +49,9 @@ pub enum Note {
     TriggerStarted,
     TriggerSucceeded,
     TriggerUnconfirmed(String),
-    RescueRequested { expires: Timestamp },
+    RescueRequested {
+        expires: Timestamp,
+    },
     SentToRescue,
     RescueBegan,
     RescueCancelled,
@@ -46,12 +62,23 @@ pub enum Note {
     Resumed,
     TakenOver(Ipv4Addr),
     StepBegan(StepName),
-    StepRetried { step: StepName, cause: String, number: u16, most: u16 },
+    StepRetried {
+        step: StepName,
+        cause: String,
+        number: u16,
+        most: u16,
+    },
     StepDone(StepName),
     Trouble(String),
     Installed(Ipv4Addr),
     Joining,
+    Founding(ClusterName),
     Joined,
+    /// With what that takes.
+    Leaving(String),
+    Left(ClusterName),
+    Dismissed(ClusterName),
+    Replaced,
     Failed(Failure),
 }
 
@@ -85,7 +112,11 @@ impl Note {
             Self::Trouble(_) => "retrying",
             Self::Installed(_) => "installed",
             Self::Joining => "joining",
+            Self::Founding(_) => "founding",
             Self::Joined => "joined",
+            Self::Leaving(_) => "leaving",
+            Self::Left(_) | Self::Dismissed(_) => "left",
+            Self::Replaced => "replaced",
             Self::Failed(_) => "stopped",
         }
     }
@@ -164,7 +195,12 @@ impl fmt::Display for Note {
             Self::Trouble(trouble) => write!(out, "not yet: {trouble}"),
             Self::Installed(address) => write!(out, "the installed system is up at {address}"),
             Self::Joining => write!(out, "joining its cluster"),
+            Self::Founding(cluster) => write!(out, "is the first control plane of cluster {cluster}"),
             Self::Joined => write!(out, "its node is Ready"),
+            Self::Leaving(words) => words.fmt(out),
+            Self::Left(cluster) => write!(out, "has left cluster {cluster}"),
+            Self::Dismissed(cluster) => write!(out, "no longer counts as a node of cluster {cluster}"),
+            Self::Replaced => write!(out, "is another computer now; the old one's install is forgotten"),
             Self::Failed(failure) => failure.fmt(out),
         }
     }
@@ -199,6 +235,7 @@ pub enum Hold {
     /// Held as asked, and going on would fail for this reason.
     AskedWithoutDisk(String),
     RescueFirst,
+    LeavingFirst,
 }
 
 impl fmt::Display for Hold {
@@ -226,6 +263,7 @@ impl fmt::Display for Hold {
             ),
             Self::AskedWithoutDisk(why) => write!(out, "held in its installer, as ordered; it could not go on: {why}"),
             Self::RescueFirst => write!(out, "it writes nothing before its rescue boot; restart it for that"),
+            Self::LeavingFirst => write!(out, "it writes nothing before it has left its cluster"),
             Self::NoFacts => write!(out, "its `ssh-ready` lacked the boot id or the disks, so no disk can be chosen"),
         }
     }
@@ -261,6 +299,10 @@ pub enum Refusal {
     NoCluster(MachineName),
     #[error("muster knows no address of {0}, at which to find its system; give it `ip`")]
     NoAddress(MachineName),
+    #[error("{0} has lost its place in the cluster meanwhile")]
+    Unseated(MachineName),
+    #[error("{0} has no install that was made under other MACs, so there is nothing to replace")]
+    NotReplaced(MachineName),
     #[error("this boot holds no open order for that install; write nothing")]
     NoSuchOrder,
 }

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Change, Hold, Instruction, Lapse, Note, Order, Record, Refusal, Runtime, State, Step, deadline::after};
+use super::{
+    Change, Hold, Instruction, Lapse, Note, Order, Record, Refusal, Runtime, Standing, State, Step, deadline::after,
+};
 
 /// Our runtime sends a heartbeat several times within this.
 pub(super) const ALIVE_WITHIN: Duration = Duration::from_mins(1);
@@ -20,6 +22,10 @@ impl Record {
         self.cancelled |= was_on_its_way;
         // The next input, whatever it is, first closes an order whose time is up.
         self.order.iter_mut().for_each(|order| order.expires = RESTORED);
+        // It may have been installed and have joined again since.
+        if let Some(seat) = self.seat.as_mut().filter(|seat| seat.is_leaving()) {
+            seat.standing = Standing::Member;
+        }
         was_on_its_way || self.order.is_some()
     }
 }

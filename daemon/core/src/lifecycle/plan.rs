@@ -107,6 +107,9 @@ impl Change<'_> {
         if self.record.rescue_request.is_some() {
             return Plan::Hold(Hold::RescueFirst);
         }
+        if self.record.must_leave_first() {
+            return Plan::Hold(Hold::LeavingFirst);
+        }
         Plan::Install { disk: target.clone(), wipe, wipe_disks: if wipe { wipe_disks } else { Vec::new() } }
     }
 

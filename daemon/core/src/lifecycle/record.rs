@@ -6,7 +6,7 @@ use std::{fmt, net::Ipv4Addr};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Hold, Progress, Rescue, RescueRequest, State, Trigger};
+use super::{Hold, Progress, Rescue, RescueRequest, Seat, State, Trigger};
 use crate::{
     facts::{Disk, Facts, InstallId},
     mac::MacAddr,
@@ -49,6 +49,9 @@ pub struct Record {
     pub steps: Progress,
     /// Its `install` is a system that muster found there.
     pub is_taken_over: bool,
+    pub seat: Option<Seat>,
+    /// While it is `joining`: when its turn came. Until then no deadline runs.
+    pub called: Option<Timestamp>,
 }
 
 /// An operator's order to install.
@@ -167,11 +170,22 @@ pub enum Step {
     /// One of the post-install steps.
     Setup,
     Join,
+    /// Before a member is written again.
+    Drain,
 }
 
 impl Step {
-    pub const ALL: [Self; 8] =
-        [Self::Boot, Self::ChooseDisk, Self::Image, Self::Order, Self::Install, Self::Reboot, Self::Setup, Self::Join];
+    pub const ALL: [Self; 9] = [
+        Self::Boot,
+        Self::ChooseDisk,
+        Self::Image,
+        Self::Order,
+        Self::Install,
+        Self::Reboot,
+        Self::Setup,
+        Self::Join,
+        Self::Drain,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -183,6 +197,7 @@ impl Step {
             Self::Reboot => "reboot",
             Self::Setup => "setup",
             Self::Join => "join",
+            Self::Drain => "drain",
         }
     }
 }

@@ -250,6 +250,7 @@ impl Change<'_> {
         self.record.install = Some(Install { id, disk, began: self.now, completed: false, restarted: None, ssh });
         self.record.order = None;
         self.record.installed_under_other_cards = false;
+        self.seat_is_overwritten();
         (self.record.steps, self.record.is_taken_over) = (super::Progress::from_the_start(), false);
         if let Some(attempt) = &mut self.record.attempt {
             attempt.writing = true;

@@ -47,6 +47,7 @@ impl Change<'_> {
             ResumeFrom::Setup => Progress::from_the_start(),
             ResumeFrom::Join => Progress::past(self.declared),
         };
+        self.recall();
         self.look_for_system();
         Ok(())
     }

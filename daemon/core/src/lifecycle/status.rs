@@ -1,6 +1,6 @@
 //! Why a machine is where it is, in one line.
 
-use super::{Declared, Record, State, Try};
+use super::{Declared, Record, Standing, State, Try};
 
 impl Record {
     pub fn status(&self, declared: &Declared) -> String {
@@ -30,6 +30,9 @@ impl Record {
         if let Some(failure) = &self.failure {
             return failure.to_string();
         }
+        if let Some(seat) = self.seat.as_ref().filter(|_| self.must_leave_first()) {
+            return seat.departure_in_words();
+        }
         if let Some(hold) = &self.hold {
             return hold.to_string();
         }
@@ -41,6 +44,18 @@ impl Record {
             let again = if *number > 1 { format!(", try {number}") } else { String::new() };
             let trouble = self.trouble.as_ref().map(|trouble| format!("; last heard: {trouble}")).unwrap_or_default();
             return format!("at its step `{step}` ({place}{again}){trouble}");
+        }
+        if self.awaits_call() {
+            return format!(
+                "waiting for its turn{}",
+                self.trouble.as_ref().map(|why| format!(": {why}")).unwrap_or_default()
+            );
+        }
+        if self.state == State::Installed && self.standing() == Some(Standing::Dismissed) {
+            return format!(
+                "the cluster that it was in is given up; `muster install {} --wipe` makes it a new node",
+                declared.name
+            );
         }
         if let Some(wait) = self.waits(declared).first() {
             return match &self.trouble {

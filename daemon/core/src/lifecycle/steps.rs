@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Declared, Note, Record, State, Step, deadline::after};
+use super::{Change, Declared, Note, Record, Standing, State, Step, deadline::after};
 use crate::{facts::InstallId, name::StepName};
 
 const BETWEEN_TRIES: Duration = Duration::from_secs(10);
@@ -45,7 +45,7 @@ pub struct Try {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TryId(InstallId);
+pub struct TryId(pub InstallId);
 
 impl std::fmt::Display for TryId {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -66,7 +66,7 @@ impl Progress {
 impl Record {
     /// In order. Those of a machine that is yet to join run first, whenever they were declared.
     pub fn steps_left<'d>(&self, declared: &'d Declared) -> Vec<&'d StepRule> {
-        let are_wanted = self.steps.is_open || (declared.in_cluster && self.state == State::Installed);
+        let are_wanted = self.steps.is_open || (self.is_to_join(declared) && self.state == State::Installed);
         declared.steps.iter().filter(|step| are_wanted && !self.steps.done.contains(&step.name)).collect()
     }
 
@@ -75,7 +75,13 @@ impl Record {
     }
 
     pub(super) fn may_leave_installed(&self, declared: &Declared) -> bool {
-        self.state == State::Installed && self.steps.current.is_none() && (self.steps.is_open || declared.in_cluster)
+        self.state == State::Installed
+            && self.steps.current.is_none()
+            && (self.steps.is_open || self.is_to_join(declared))
+    }
+
+    fn is_to_join(&self, declared: &Declared) -> bool {
+        declared.in_cluster && self.standing() != Some(Standing::Dismissed)
     }
 }
 
@@ -90,7 +96,7 @@ impl Change<'_> {
             return self.plan_try(step, 1, self.now);
         }
         self.record.steps.is_open = false;
-        if self.declared.in_cluster {
+        if self.record.is_to_join(self.declared) {
             self.notes.push(Note::Joining);
             self.enter(State::Joining);
         }

@@ -76,7 +76,7 @@ impl Record {
                 let current = self.steps.current.clone().filter(|current| current.due <= now)?;
                 Some(Work::Step { system: install.ssh.clone(), current })
             }
-            (State::Joining, _) => Some(Work::Join { system: install.ssh.clone() }),
+            (State::Joining, _) => self.called.map(|_| Work::Join { system: install.ssh.clone() }),
             (State::Failed, Some(failure)) if failure.provisional => match failure.step {
                 Step::Install if maybe_finished && self.is_writing() => Some(find(true)),
                 Step::Reboot => Some(find(true)),

@@ -66,7 +66,7 @@ pub(super) async fn add(
     let (machine, was_discovered) = added.await.map_err(|_| StoreError::Dropped)??;
     let mut notes = vec![format!("added in {}", machine.file.display())];
     notes.extend(was_discovered.then(|| lifecycle::Note::Declared.to_string()));
-    Ok(Json(Done { notes, machine: MachineView::of(&app, &machine) }))
+    Ok(Json(Done::new(&app, &machine, notes)))
 }
 
 /// Answers with what came of it.

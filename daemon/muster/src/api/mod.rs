@@ -1,5 +1,6 @@
 //! The administrative API. Whoever can open its Unix socket is an administrator.
 
+mod clusters;
 mod explain;
 mod machines;
 mod networks;
@@ -15,17 +16,25 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
+pub use clusters::{ClusterStatus, ClusterView};
 pub use explain::{Explanation, Moment};
 use jiff::Timestamp;
 pub use machines::SshAccess;
-use muster_core::{digest::Sha256, firmware::Loader, lifecycle::Input, mac::MacAddr, name::MachineName};
+use muster_core::{
+    digest::Sha256,
+    firmware::Loader,
+    lifecycle::Input,
+    mac::MacAddr,
+    name::{ClusterName, MachineName},
+};
 pub use networks::{NetworkView, NetworksView};
-pub use orders::Done;
+pub use orders::{Done, Replacement};
 use serde::{Deserialize, Serialize};
 pub use view::{InstallView, MachineView, OrderView, RescueView};
 
 use crate::{
     app::App,
+    cluster::OrderError,
     error::chain,
     loaders::LoaderError,
     metrics,
@@ -50,6 +59,7 @@ pub fn routes(app: App) -> Router {
         .route("/v1/machines/{name}/rescue", post(orders::rescue))
         .route("/v1/machines/{name}/cancel", post(async |app, name| orders::command(app, name, Input::Cancel).await))
         .route("/v1/machines/{name}/resume", post(orders::resume))
+        .route("/v1/machines/{name}/replace", post(orders::replace))
         .route("/v1/machines/{name}/logs", get(machines::logs))
         .route("/v1/machines/{name}/ssh", get(machines::ssh_access))
         .route("/v1/explain/{who}", get(explain::explain))
@@ -59,6 +69,7 @@ pub fn routes(app: App) -> Router {
         .route("/v1/leases", get(list_leases))
         .route("/v1/ipxe/refresh", post(refresh_loaders))
         .route("/v1/reload", post(reload))
+        .merge(clusters::routes())
         .merge(metrics::routes())
         .with_state(app)
 }
@@ -73,6 +84,16 @@ enum ApiError {
     NoSsh(MachineName),
     #[error("{0} is discovered, and not declared; `muster machine add NAME --mac {0}` adopts it")]
     NotDeclared(MacAddr),
+    #[error("no cluster is named {0:?}; `muster cluster list` shows those that the daemon knows")]
+    NoSuchCluster(String),
+    #[error("cluster {name} has no kubeconfig now: {why}")]
+    NoKubeconfig { name: ClusterName, why: String },
+    #[error("a rebuild erases every member's disk; to do that, run `muster cluster rebuild {0} --wipe`")]
+    NeedsWipe(ClusterName),
+    #[error("the daemon's configuration gives {0} other MACs than these; put them in its file first")]
+    OtherCards(MachineName),
+    #[error(transparent)]
+    Cluster(#[from] OrderError),
     #[error(transparent)]
     Roster(#[from] RosterError),
     #[error("{refused}:\n{0}", refused = reload::REFUSED)]
@@ -95,10 +116,14 @@ pub struct ErrorBody {
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let status = match self {
-            Self::NoSuchMachine(_) => StatusCode::NOT_FOUND,
+            Self::NoSuchMachine(_) | Self::NoSuchCluster(_) => StatusCode::NOT_FOUND,
             Self::BadBody(_) => StatusCode::BAD_REQUEST,
             Self::Roster(RosterError::File { .. } | RosterError::Apply(_)) => StatusCode::SERVICE_UNAVAILABLE,
             Self::NoSsh(_)
+            | Self::NoKubeconfig { .. }
+            | Self::NeedsWipe(_)
+            | Self::OtherCards(_)
+            | Self::Cluster(_)
             | Self::NotDeclared(_)
             | Self::Roster(_)
             | Self::Reload(_)

@@ -1,23 +1,46 @@
 //! What an operator asks of one machine.
 
+use std::sync::Arc;
+
 use axum::{
     Json,
-    extract::{Path, Query, State},
+    extract::{Path, Query, State, rejection::JsonRejection},
 };
+use futures_util::future::OptionFuture;
 use muster_core::{
+    cluster::Role,
     firmware::Arch,
-    lifecycle::{Forecast, Input, Instruction, ResumeFrom},
+    lifecycle::{Forecast, Input, Instruction, Note, ResumeFrom, Seat, SeatInput},
+    mac::MacAddr,
 };
 use serde::{Deserialize, Serialize};
 
 use super::{ApiError, MachineView, machines::declared_machine};
-use crate::{app::App, error::chain, render::BootFile, tracker::ApplyError};
+use crate::{
+    app::App,
+    cluster::{self, Life},
+    config::Machine,
+    error::chain,
+    reload,
+    render::BootFile,
+    store::StoreError,
+    tracker::{ApplyError, Batch},
+};
 
 /// What came of a command.
 #[derive(Serialize, Deserialize)]
 pub struct Done {
     pub notes: Vec<String>,
     pub machine: MachineView,
+    /// The command takes it out of its cluster, which may be worth waiting for.
+    #[serde(default)]
+    pub is_to_leave: bool,
+}
+
+impl Done {
+    pub(super) fn new(app: &App, machine: &Machine, notes: Vec<String>) -> Self {
+        Self { notes, machine: MachineView::of(app, machine), is_to_leave: false }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -26,6 +49,7 @@ pub(super) struct InstallOptions {
     wipe: bool,
     hold: bool,
     dry_run: bool,
+    force: bool,
 }
 
 pub(super) async fn install(
@@ -34,13 +58,74 @@ pub(super) async fn install(
     Query(options): Query<InstallOptions>,
 ) -> Result<Json<Done>, ApiError> {
     let order = if options.hold { Input::Hold } else { Input::Order { wipe: options.wipe } };
-    if !options.dry_run {
-        return command(State(app), Path(name), order).await;
-    }
     let machine = declared_machine(&app, name).await?;
-    let forecast = app.tracker.forecast(&machine, order).map_err(ApplyError::from)?;
-    let note = format!("dry run, nothing is changed: {}", in_words(forecast, &options));
-    Ok(Json(Done { notes: vec![note], machine: MachineView::of(&app, &machine) }))
+    // In a task of its own: a caller that hangs up must not end the turn before the order is stored.
+    tokio::spawn(give(app, machine, order, options)).await.map_err(|_| StoreError::Dropped)?.map(Json)
+}
+
+async fn give(app: App, machine: Arc<Machine>, order: Input, options: InstallOptions) -> Result<Done, ApiError> {
+    let forecast = app.tracker.forecast(&machine, order.clone()).map_err(ApplyError::from)?;
+    let seat = app.tracker.record(&machine.name).seat.clone().filter(|_| options.wipe && !options.hold);
+    let is_control_plane = seat.as_ref().is_some_and(|seat| seat.role == Role::ControlPlane);
+    let _turn = OptionFuture::from(is_control_plane.then(|| app.clusters.ordering.lock())).await;
+    if seat.is_some() {
+        cluster::check_may_leave(&app, &machine, Life::MayBeUp, !options.force).await?;
+    }
+    if options.dry_run {
+        let leaving = seat.filter(Seat::is_held).map(|seat| format!("it would first leave cluster {}", seat.cluster));
+        let note = format!("dry run, nothing is changed: {}", in_words(forecast, options.wipe, options.hold));
+        return Ok(Done::new(&app, &machine, [note].into_iter().chain(leaving).collect()));
+    }
+    let mut batch = Batch::default().with(&machine, order);
+    if options.force {
+        batch = batch.with(&machine, Input::Seat(SeatInput::SkipDrain));
+    }
+    let applied = app.tracker.apply_together(batch).await?;
+    let is_told = |note: &&Note| !(options.force && matches!(note, Note::Leaving(_)));
+    let notes = applied.iter().flat_map(|applied| &applied.notes).filter(is_told).map(Note::to_string).collect();
+    Ok(Done { is_to_leave: seat.is_some(), ..Done::new(&app, &machine, notes) })
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Replacement {
+    /// As its file has them by now, unless this is a dry run.
+    pub mac: Vec<MacAddr>,
+    pub dry_run: bool,
+}
+
+pub(super) async fn replace(
+    State(app): State<App>,
+    Path(name): Path<String>,
+    wanted: Result<Json<Replacement>, JsonRejection>,
+) -> Result<Json<Done>, ApiError> {
+    let Replacement { mac, dry_run } = wanted?.0;
+    let has_them = move |machine: &Machine| machine.nics.iter().map(|nic| &nic.mac).eq(&mac);
+    let replacing = async move {
+        let _turn = app.clusters.ordering.lock().await;
+        let mut machine = declared_machine(&app, name.clone()).await?;
+        let record = app.tracker.record(&machine.name);
+        let is_as_installed =
+            machine.nics.iter().any(|nic| record.cards.contains(&nic.mac)) && !record.installed_under_other_cards;
+        if has_them(&machine) && (is_as_installed || record.install.is_none()) {
+            return Ok(Done::new(&app, &machine, Vec::new()));
+        }
+        cluster::check_may_leave(&app, &machine, Life::Dead, false).await?;
+        if dry_run {
+            return Ok(Done::new(&app, &machine, Vec::new()));
+        }
+        if !has_them(&machine) {
+            reload::reload(app.clone()).await?;
+            machine = declared_machine(&app, name).await?;
+        }
+        if !has_them(&machine) {
+            return Err(ApiError::OtherCards(machine.name.clone()));
+        }
+        let input = if record.install.is_some() { Input::Seat(SeatInput::Replaced) } else { Input::Tick };
+        let mut notes: Vec<_> = app.tracker.apply(&machine, input).await?.notes.iter().map(Note::to_string).collect();
+        notes.push("the new computer installs when it netboots, if its disks are blank".to_owned());
+        Ok(Done { is_to_leave: true, ..Done::new(&app, &machine, notes) })
+    };
+    tokio::spawn(replacing).await.map_err(|_| StoreError::Dropped)?.map(Json)
 }
 
 #[derive(Deserialize)]
@@ -75,12 +160,12 @@ pub(super) async fn command(
 ) -> Result<Json<Done>, ApiError> {
     let machine = declared_machine(&app, name).await?;
     let notes = app.tracker.apply(&machine, input).await?.notes.iter().map(ToString::to_string).collect();
-    Ok(Json(Done { notes, machine: MachineView::of(&app, &machine) }))
+    Ok(Json(Done::new(&app, &machine, notes)))
 }
 
-fn in_words(forecast: Forecast, options: &InstallOptions) -> String {
+pub(super) fn in_words(forecast: Forecast, wipe: bool, hold: bool) -> String {
     match forecast {
-        _ if options.hold => "it would boot its installer and wait there, writing nothing".to_owned(),
+        _ if hold => "it would boot its installer and wait there, writing nothing".to_owned(),
         Forecast::Writes(Instruction::Install { disk, wipe, wipe_disks, .. }) => {
             let others: String = wipe_disks.iter().map(|other| format!(" and {other}")).collect();
             let verb = if wipe { "wipe" } else { "install on" };
@@ -88,7 +173,7 @@ fn in_words(forecast: Forecast, options: &InstallOptions) -> String {
         }
         Forecast::WritesNothing(status) => format!("going by its disks as last probed, it would not write: {status}"),
         Forecast::Writes(_) | Forecast::DisksUnknown => {
-            let what = if options.wipe { "wipe the disk chosen then" } else { "install if every disk is blank" };
+            let what = if wipe { "wipe the disk chosen then" } else { "install if every disk is blank" };
             format!("at its next netboot it would {what}; its disks are not known yet, and `--hold` would show them")
         }
         Forecast::Unguarded => "it would boot its custom installer, which chooses its own disk".to_owned(),

@@ -4,6 +4,7 @@ use std::net::Ipv4Addr;
 
 use jiff::Timestamp;
 use muster_core::{
+    cluster::Role,
     discovery::Discovered,
     facts::{Disk, Facts, InstallId},
     lifecycle::{Failure, Lapse, Netboot, Sighting, State},
@@ -27,6 +28,11 @@ pub struct MachineView {
     pub ip: Option<Ipv4Addr>,
     pub profile: Option<ProfileName>,
     pub cluster: Option<ClusterName>,
+    #[serde(default)]
+    pub role: Option<Role>,
+    /// It is being taken out of a cluster, and nothing is written before that.
+    #[serde(default)]
+    pub leaving: bool,
     /// What its next netboot gets: `address`, `installer`, `disk` or `rescue`.
     pub netboot: String,
     pub rescue: Option<RescueView>,
@@ -85,6 +91,8 @@ impl MachineView {
             ip: Some(machine.address),
             profile: None,
             cluster: None,
+            role: None,
+            leaving: false,
             netboot: if discovers { "rescue" } else { "address" }.to_owned(),
             rescue: None,
             order: None,
@@ -121,6 +129,8 @@ impl MachineView {
             ip,
             profile: machine.profile.as_ref().and_then(|profile| profile.name.clone()),
             cluster: machine.membership.as_ref().map(|membership| membership.cluster.name.clone()),
+            role: machine.membership.as_ref().map(|membership| membership.role),
+            leaving: record.must_leave_first(),
             netboot: netboot.to_owned(),
             rescue: match record.in_rescue() {
                 _ if record.rescue_request.is_some() => Some(RescueView::Requested),

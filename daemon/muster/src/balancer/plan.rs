@@ -22,7 +22,8 @@ pub fn balanced_clusters(config: &Config) -> impl Iterator<Item = &Cluster> {
 /// What is to be served now. It is asked every second.
 pub(super) fn served(app: &App, config: &Config, layout: &Layout) -> Vec<Listener> {
     let addresses = |machine: &Machine| app.addresses(machine);
-    balanced_clusters(config).flat_map(|cluster| listeners_of(config, layout, cluster, addresses)).collect()
+    let living = balanced_clusters(config).filter(|cluster| !app.tracker.cluster(&cluster.name).destroyed);
+    living.flat_map(|cluster| listeners_of(config, layout, cluster, addresses)).collect()
 }
 
 /// `addresses` gives a machine's reserved and leased ones, the likeliest first.

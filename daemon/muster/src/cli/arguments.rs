@@ -8,7 +8,9 @@ use muster_core::{
     name::{BadName, ImageName, MachineName, StepName},
 };
 
-use super::{dhcp_config, explain, init, ipxe::IpxeCommand, roster::Addition, wait::Goal};
+use super::{
+    cluster::ClusterCommand, dhcp_config, explain, init, ipxe::IpxeCommand, replace, roster::Addition, wait::Goal,
+};
 
 /// A netboot appliance: from a blank machine to a Kubernetes node
 #[derive(Parser)]
@@ -41,11 +43,16 @@ pub(super) enum Command {
     Render { name: MachineName, document: Document },
     /// Print the lines that make another DHCP server send netboots to muster; needs no daemon
     DhcpConfig(dhcp_config::Wanted),
-    /// Show, add and remove machines
+    /// Show, add, replace and remove machines
     #[command(subcommand)]
     Machine(MachineCommand),
+    /// Show, make and give up clusters
+    #[command(subcommand)]
+    Cluster(ClusterCommand),
     /// Order machines to install
-    #[command(after_help = "A machine that is not running its installer acts on the order at its next netboot.")]
+    #[command(
+        after_help = "A machine that is not running its installer acts on the order at its next netboot. A member of a cluster is drained and taken out first, which this waits for."
+    )]
     Install {
         #[arg(required = true, value_name = "NAME")]
         names: Vec<MachineName>,
@@ -58,6 +65,9 @@ pub(super) enum Command {
         /// Say what would be written, and change nothing
         #[arg(long)]
         dry_run: bool,
+        /// Take a member out of its cluster without a drain; etcd's quorum is still kept
+        #[arg(long, requires = "wipe", conflicts_with = "hold")]
+        force: bool,
     },
     /// Give machines something else at their next netboot, once
     #[command(after_help = "The machine is not restarted. `muster cancel` withdraws this.")]
@@ -80,7 +90,7 @@ pub(super) enum Command {
         #[arg(long, value_name = "WHERE")]
         from: Option<ResumePoint>,
     },
-    /// Print what a machine's post-install steps have printed
+    /// Print what a machine's post-install steps and kubeadm have printed
     Logs {
         name: MachineName,
         /// Only this step's tries
@@ -163,6 +173,11 @@ pub(super) enum MachineCommand {
     },
     /// Declare a machine, or adopt a discovered one; applies at once
     Add(Addition),
+    /// Give a dead machine's name to another computer, and take the old one out of its cluster
+    #[command(
+        after_help = "This changes the MACs in the machine's file, and reloads. The old computer is not contacted."
+    )]
+    Replace(replace::Wanted),
     /// Remove a machine that `add` declared, or forget a discovered one; touches no disk
     Remove {
         #[arg(value_name = "NAME|MAC", value_parser = name_or_mac)]

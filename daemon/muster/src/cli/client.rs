@@ -38,11 +38,17 @@ impl ClientError {
 
 pub(super) struct Client {
     socket: PathBuf,
+    patience: Duration,
 }
 
 impl Client {
     pub fn new(socket: PathBuf) -> Self {
-        Self { socket }
+        Self { socket, patience: ANSWER_TIMEOUT }
+    }
+
+    /// It waits for each answer for as long as that takes.
+    pub fn patient(self) -> Self {
+        Self { patience: Duration::MAX, ..self }
     }
 
     pub async fn machine(&self, name: &MachineName) -> Result<MachineView, ClientError> {
@@ -78,7 +84,7 @@ impl Client {
             let (head, body) = sender.send_request(request).await?.into_parts();
             Ok((head.status, body.collect().await?.to_bytes()))
         };
-        let answer = tokio::time::timeout(ANSWER_TIMEOUT, exchange).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
+        let answer = tokio::time::timeout(self.patience, exchange).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
         let (status, body) = answer.map_err(ClientError::Interrupted)?;
         if status.is_success() {
             Ok(serde_json::from_slice(&body)?)

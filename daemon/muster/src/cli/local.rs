@@ -24,6 +24,7 @@ use crate::{
 pub(super) fn check(path: &Path) -> anyhow::Result<()> {
     let config = config::preview(path)?;
     render::check(&config)?;
+    crate::cluster::check_local_manifests(&config)?;
     let counts = [
         ("network", config.networks.len()),
         ("image", config.images.len()),

@@ -28,7 +28,7 @@ pub(super) async fn print(
         return output::json(&logs);
     }
     if logs.is_empty() {
-        eprintln!("{name} has run no post-install step");
+        eprintln!("{name} has run no post-install step, and no kubeadm");
     }
     for StepLog { step, number, began, end, output } in logs {
         let end = end.as_deref().unwrap_or("has not been heard to end");

@@ -10,7 +10,7 @@ use muster_core::{
 
 use super::{
     arguments::Format,
-    client::{Client, ClientError},
+    client::{Client, ClientError, RECONNECT},
     output::{self, local_time, or_dash},
 };
 use crate::{
@@ -52,7 +52,7 @@ fn describe(machine: MachineView) -> Vec<(&'static str, String)> {
     lines.extend([
         ("ip", or_dash(machine.ip)),
         ("profile", or_dash(machine.profile)),
-        ("cluster", or_dash(machine.cluster)),
+        ("cluster", or_dash(machine.cluster.zip(machine.role).map(|(cluster, role)| format!("{cluster}, as {role}")))),
     ]);
     lines.push(("netboot", machine.netboot));
     lines.extend(machine.order.map(|order| {
@@ -110,17 +110,10 @@ pub(super) async fn command(client: &Client, names: &[MachineName], action: &str
         client.machine(name).await?;
     }
     let mut exit = ExitCode::SUCCESS;
-    let mut lines = Vec::new();
+    let mut accepted = Vec::new();
     for name in names {
         match client.request(Method::POST, &format!("/v1/machines/{name}/{action}")).await {
-            Ok(Done { notes, machine }) => {
-                lines.extend(notes.iter().map(|note| format!("{name}: {note}")));
-                if notes.is_empty() {
-                    lines.push(format!("{name}: nothing to do; it is {}", machine.state));
-                } else if !notes.contains(&machine.status) {
-                    lines.push(format!("{name}: {}", machine.status));
-                }
-            }
+            Ok(done) => accepted.push(done),
             Err(error @ ClientError::Refused(_)) => {
                 eprintln!("muster: {error}");
                 exit = ExitCode::FAILURE;
@@ -132,6 +125,43 @@ pub(super) async fn command(client: &Client, names: &[MachineName], action: &str
         }
     }
     // Printed last, so that a closed pipe cannot leave some machines without their order.
-    let _ = lines.iter().try_for_each(|line| output::line(line));
+    report(client, accepted, exit).await
+}
+
+/// Also waits for those that must leave their cluster, since a restart would cut their drain short.
+pub(super) async fn report(client: &Client, accepted: Vec<Done>, mut exit: ExitCode) -> anyhow::Result<ExitCode> {
+    let say = |name: &MachineName, text: &str| drop(output::line(&format!("{name}: {text}")));
+    let mut leaving = Vec::new();
+    for Done { notes, machine, is_to_leave } in accepted {
+        notes.iter().for_each(|note| say(&machine.name, note));
+        if notes.is_empty() {
+            say(&machine.name, &format!("nothing to do; it is {}", machine.state));
+        } else if !notes.contains(&machine.status) {
+            say(&machine.name, &machine.status);
+        }
+        leaving.extend((machine.leaving && is_to_leave).then_some(machine));
+    }
+    while !leaving.is_empty() {
+        tokio::time::sleep(RECONNECT).await;
+        for machine in &mut leaving {
+            let latest = match client.machine(&machine.name).await {
+                Err(error) if error.may_be_a_restart() => continue,
+                latest => latest?,
+            };
+            let has_stayed = latest.failure.is_some() || latest.lapsed_order != machine.lapsed_order;
+            match (latest.leaving, has_stayed) {
+                (true, _) if latest.status == machine.status => {}
+                (true, _) => say(&latest.name, &latest.status),
+                (false, false) => say(&latest.name, &format!("has left its cluster; {}", latest.status)),
+                (false, true) => {
+                    let why = if latest.failure.is_some() { &latest.status } else { "its order has ended" };
+                    eprintln!("muster: {} stays in its cluster: {why}", latest.name);
+                    exit = ExitCode::FAILURE;
+                }
+            }
+            *machine = latest;
+        }
+        leaving.retain(|machine| machine.leaving);
+    }
     Ok(exit)
 }

@@ -3,6 +3,7 @@
 mod arguments;
 mod backup;
 mod client;
+mod cluster;
 mod dhcp_config;
 mod doctor;
 mod events;
@@ -16,7 +17,9 @@ mod machines;
 mod manual;
 mod output;
 mod owner;
+mod questions;
 mod reload;
+mod replace;
 mod roster;
 mod serve;
 mod ssh;
@@ -77,9 +80,13 @@ async fn run(config_path: &Path, command: Command) -> anyhow::Result<ExitCode> {
         Command::Machine(MachineCommand::Show { name, format }) => machines::show(&client()?, &name, format).await?,
         Command::Machine(MachineCommand::Add(addition)) => roster::add(&client()?, addition).await?,
         Command::Machine(MachineCommand::Remove { name }) => roster::remove(&client()?, &name).await?,
+        Command::Machine(MachineCommand::Replace(wanted)) => {
+            return replace::replace(config_path, &client()?, wanted).await;
+        }
+        Command::Cluster(command) => cluster::run(|| Ok(client()?), command).await?,
         Command::Leases(format) => machines::leases(&client()?, format).await?,
-        Command::Install { names, wipe, hold, dry_run } => {
-            let action = format!("install?wipe={wipe}&hold={hold}&dry_run={dry_run}");
+        Command::Install { names, wipe, hold, dry_run, force } => {
+            let action = format!("install?wipe={wipe}&hold={hold}&dry_run={dry_run}&force={force}");
             return machines::command(&client()?, &names, &action).await;
         }
         Command::Boot { names, once: OneBoot::Rescue } => return machines::command(&client()?, &names, "rescue").await,

@@ -52,7 +52,7 @@ pub(super) async fn add(client: &Client, addition: Addition) -> anyhow::Result<(
         ("protected", protected.then_some(true.into())),
     ];
     let keys = keys.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
-    let Done { notes, machine } = client.post("/v1/machines", &NewMachine { name, mac, ip, keys }).await?;
+    let Done { notes, machine, .. } = client.post("/v1/machines", &NewMachine { name, mac, ip, keys }).await?;
     notes.iter().chain([&machine.status]).try_for_each(|line| output::line(&format!("{}: {line}", machine.name)))
 }
 

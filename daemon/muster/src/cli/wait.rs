@@ -60,8 +60,11 @@ pub(super) async fn wait(
                 // The exit status is what counts, whether or not anyone reads this.
                 let _ = output::line(&format!("{} is {place}", machine.name));
             } else {
-                let waits_for_operator = machine.state == State::AwaitingInstall && machine.deadline.is_none();
-                if waits_for_operator && told.insert((machine.name.clone(), machine.status.clone())) {
+                let is_held =
+                    matches!(machine.state, State::AwaitingInstall | State::Joining) && machine.deadline.is_none();
+                // Each member waits a moment for its turn, before a reason is known.
+                let has_reason = machine.state != State::Joining || machine.status.contains(':');
+                if is_held && has_reason && told.insert((machine.name.clone(), machine.status.clone())) {
                     eprintln!("{} is held: {}", machine.name, machine.status);
                 }
                 unfinished.push(machine);

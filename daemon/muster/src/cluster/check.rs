@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use muster_core::name::ClusterName;
+use muster_core::{
+    cluster::{Ahead, Role},
+    name::ClusterName,
+};
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use super::control_plane::ControlPlane;
+use super::{control_plane::ControlPlane, keeper::upkeep};
 use crate::{app::App, config::Cluster, error::chain};
 
 pub const CHECK_TIMEOUT: Duration = Duration::from_secs(25);
@@ -25,6 +28,11 @@ pub async fn check_all(app: &App) -> Vec<ClusterCheck> {
 }
 
 async fn check(app: &App, cluster: &Cluster) -> ClusterCheck {
+    if cluster.is_own() && app.tracker.cluster(&cluster.name).founded.is_none() {
+        let has_control_plane = app.config().members(&cluster.name).any(|(_, role)| role == Role::ControlPlane);
+        let lack = (!has_control_plane).then(|| Ahead::NoControlPlane(cluster.name.clone()).to_string());
+        return ClusterCheck { name: cluster.name.clone(), obstacle: lack.or(upkeep(app, &cluster.name).trouble) };
+    }
     let discovery = async { ControlPlane::connect(app, cluster).await?.discovery(cluster).await };
     let obstacle = match timeout(CHECK_TIMEOUT, discovery).await {
         Ok(found) => found.err().map(|error| chain(&error)),

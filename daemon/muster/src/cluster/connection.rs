@@ -2,6 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
+use futures_util::future::select_ok;
 use kube::{
     Client,
     client::ConfigExt,
@@ -11,14 +12,15 @@ use muster_core::cluster::HostPort;
 use rustls::pki_types::ServerName;
 
 use super::{
-    control_host::{self, AdminLogin},
+    addresses, control_host,
     control_plane::ControlPlane,
     error::JoinError,
     route::{REQUEST_TIMEOUT, Route},
 };
 use crate::{
     app::App,
-    config::{Access, Cluster},
+    config::{API_PORT, Access, Cluster},
+    ssh::Session,
 };
 
 impl ControlPlane {
@@ -26,7 +28,7 @@ impl ControlPlane {
     pub async fn connect(app: &App, cluster: &Cluster) -> Result<Self, JoinError> {
         let (origin, kubeconfig, login) = match &cluster.access {
             Access::Kubeconfig(path) => (path.display().to_string(), read(path), None),
-            Access::Own => return Err(JoinError::NoCluster),
+            Access::Own => return Self::connect_to_own(app, cluster).await,
             Access::Ssh(host) => {
                 let login = control_host::log_in(app, host).await?;
                 (format!("of {}", host.address), Ok(login.kubeconfig.clone()), Some(login))
@@ -34,7 +36,7 @@ impl ControlPlane {
         };
         let unusable = |reason| JoinError::Kubeconfig { origin: origin.clone(), reason };
         let config = configure(kubeconfig.map_err(unusable)?).await.map_err(unusable)?;
-        let named = named_route(&config, login.clone()).map_err(unusable)?;
+        let named = named_route(&config, login.as_ref().map(|login| login.session.clone())).map_err(unusable)?;
 
         let (route, certificate) = match named.certificate().await {
             Ok(certificate) => (named, certificate),
@@ -55,6 +57,42 @@ impl ControlPlane {
         let client = client(config, route.clone()).map_err(unusable)?;
         Ok(Self { client, route, certificate, authorities, _login: login })
     }
+
+    /// Through the first control plane that is ready, so that muster does not depend on a balancer. The
+    /// endpoint is for a controller that cannot reach them.
+    async fn connect_to_own(app: &App, cluster: &Cluster) -> Result<Self, JoinError> {
+        let record = app.tracker.cluster(&cluster.name);
+        let stored = &record.founded.as_ref().ok_or(JoinError::Unborn)?.kubeconfig;
+        let unusable = |reason| JoinError::Kubeconfig { origin: "that muster keeps".to_owned(), reason };
+        let kubeconfig = Kubeconfig::from_yaml(stored.expose()).ok().and_then(control_host::only_embedded);
+        let config =
+            configure(kubeconfig.ok_or_else(|| unusable("it is damaged".to_owned()))?).await.map_err(unusable)?;
+        let endpoint = named_route(&config, None).map_err(unusable)?;
+        let ready = async |route: Route| {
+            let server = route.to.clone();
+            let certificate = route.certificate().await.map_err(|source| JoinError::Unreachable { server, source })?;
+            let client = client(config.clone(), route.clone()).map_err(unusable)?;
+            let authorities = config.root_cert.clone().unwrap_or_default();
+            let control_plane = Self { client, route, certificate, authorities, _login: None };
+            control_plane.require_ready().await.map(|()| control_plane)
+        };
+        // Each control plane's certificate has the endpoint's name.
+        let direct = addresses::control_planes(app, &cluster.name).into_iter();
+        let direct = direct.map(|(_, login)| Route { to: HostPort::new(login.address, API_PORT), ..endpoint.clone() });
+        match first_success(direct.map(&ready).collect()).await {
+            Some(Ok(control_plane)) => Ok(control_plane),
+            Some(Err(error)) => ready(endpoint.clone()).await.or(Err(error)),
+            None => ready(endpoint.clone()).await,
+        }
+    }
+}
+
+/// Of tries side by side. Otherwise the last error, or `None` for no try.
+pub(super) async fn first_success<T, E>(tries: Vec<impl Future<Output = Result<T, E>>>) -> Option<Result<T, E>> {
+    if tries.is_empty() {
+        return None;
+    }
+    Some(select_ok(tries.into_iter().map(Box::pin)).await.map(|(first, _)| first))
 }
 
 fn read(path: &Path) -> Result<Kubeconfig, String> {
@@ -65,7 +103,7 @@ fn read(path: &Path) -> Result<Kubeconfig, String> {
     })
 }
 
-async fn configure(kubeconfig: Kubeconfig) -> Result<kube::Config, String> {
+pub(super) async fn configure(kubeconfig: Kubeconfig) -> Result<kube::Config, String> {
     let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
     let mut config = config.map_err(|error| error.to_string())?;
     if config.accept_invalid_certs {
@@ -75,13 +113,15 @@ async fn configure(kubeconfig: Kubeconfig) -> Result<kube::Config, String> {
     }
     // HTTPS_PROXY is for downloads.
     config.proxy_url = None;
+    // An eviction that a disruption budget forbids is a 429, which is to be told and not waited out.
+    config.default_retry = false;
     config.connect_timeout = Some(REQUEST_TIMEOUT);
     config.read_timeout = Some(REQUEST_TIMEOUT);
     Ok(config)
 }
 
 /// What kubectl would do with this kubeconfig, on the computer where it lies.
-fn named_route(config: &kube::Config, through: Option<Arc<AdminLogin>>) -> Result<Route, String> {
+pub(super) fn named_route(config: &kube::Config, through: Option<Arc<Session>>) -> Result<Route, String> {
     let to = HostPort::of_server(&config.cluster_url.to_string()).ok_or("its `server` is not https://HOST:PORT")?;
     let name = config.tls_server_name.as_deref().unwrap_or(to.host());
     let name = ServerName::try_from(name.to_owned()).map_err(|_| "its server's name cannot be in a certificate")?;

@@ -1,4 +1,4 @@
-//! Logging in to a control plane. Its admin kubeconfig is read into memory, and never stored.
+//! Logging in to a control plane. The admin kubeconfig of an existing cluster is read into memory, and never stored.
 
 use std::{
     collections::HashMap,
@@ -8,7 +8,7 @@ use std::{
 };
 
 use kube::config::{AuthInfo, Kubeconfig};
-use muster_core::{cluster::HostPort, lifecycle::SshTarget, text::log_tail};
+use muster_core::{cluster::HostPort, lifecycle::SshTarget, secret::Secret, text::log_tail};
 use tokio::{net::lookup_host, time::timeout};
 use tracing::info;
 
@@ -26,12 +26,12 @@ const SHARED_FOR: Duration = Duration::from_mins(5);
 
 /// Machines that join together share one login: sshd turns a crowd away.
 #[derive(Default)]
-pub struct Logins(Mutex<HashMap<HostPort, Arc<Latest>>>);
+pub(super) struct Logins(Mutex<HashMap<HostPort, Arc<Latest>>>);
 
 type Latest = tokio::sync::Mutex<Weak<AdminLogin>>;
 
 pub(super) struct AdminLogin {
-    pub session: Session,
+    pub session: Arc<Session>,
     pub kubeconfig: Kubeconfig,
     host: ControlHost,
     began: Instant,
@@ -39,7 +39,7 @@ pub(super) struct AdminLogin {
 
 pub(super) async fn log_in(app: &App, host: &ControlHost) -> Result<Arc<AdminLogin>, JoinError> {
     let latest = {
-        let mut logins = app.cluster_logins.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut logins = app.clusters.logins.0.lock().unwrap_or_else(PoisonError::into_inner);
         logins.entry(host.address.clone()).or_default().clone()
     };
     let mut latest = latest.lock().await;
@@ -48,8 +48,8 @@ pub(super) async fn log_in(app: &App, host: &ControlHost) -> Result<Arc<AdminLog
     if let Some(login) = latest.upgrade().filter(is_usable) {
         return Ok(login);
     }
-    let session = open_session(app, host).await?;
-    let kubeconfig = read_admin_conf(&session, host).await?;
+    let session = Arc::new(open_session(app, host).await?);
+    let (kubeconfig, _) = read_admin_conf(&session, &host.address, &host.user).await?;
     let login = Arc::new(AdminLogin { session, kubeconfig, host: host.clone(), began: Instant::now() });
     *latest = Arc::downgrade(&login);
     Ok(login)
@@ -90,8 +90,13 @@ async fn open_session(app: &App, host: &ControlHost) -> Result<Session, JoinErro
     Ok(session)
 }
 
-async fn read_admin_conf(session: &Session, host: &ControlHost) -> Result<Kubeconfig, JoinError> {
-    let unread = |said: String| JoinError::AdminConf { host: host.address.clone(), user: host.user.clone(), said };
+/// Also as text.
+pub(super) async fn read_admin_conf(
+    session: &Session,
+    host: &HostPort,
+    user: &str,
+) -> Result<(Kubeconfig, Secret), JoinError> {
+    let unread = |said: String| JoinError::AdminConf { host: host.clone(), user: user.to_owned(), said };
     let answer = timeout(READ_TIMEOUT, session.run(READ_ADMIN_CONF, &[])).await;
     let answer = answer.map_err(|_| unread("the command does not end".into()))?.map_err(JoinError::ControlHost)?;
     let encoded = answer.value("kubeconfig");
@@ -99,12 +104,13 @@ async fn read_admin_conf(session: &Session, host: &ControlHost) -> Result<Kubeco
         return Err(unread(log_tail(&answer.output).pop().unwrap_or_else(|| format!("status {}", answer.status))));
     }
     let text = encoded.and_then(|it| String::from_utf8(data_encoding::BASE64.decode(it.as_bytes()).ok()?).ok());
-    let kubeconfig = text.and_then(|text| only_embedded(Kubeconfig::from_yaml(&text).ok()?));
+    let kubeconfig =
+        text.and_then(|text| Some((only_embedded(Kubeconfig::from_yaml(&text).ok()?)?, Secret::new(text))));
     kubeconfig.ok_or_else(|| unread("it is not a kubeconfig that holds its own certificates and key".into()))
 }
 
 /// Another computer's kubeconfig must not make this one run a program or read a file.
-fn only_embedded(mut kubeconfig: Kubeconfig) -> Option<Kubeconfig> {
+pub(super) fn only_embedded(mut kubeconfig: Kubeconfig) -> Option<Kubeconfig> {
     for cluster in kubeconfig.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
         cluster.certificate_authority = None;
     }

@@ -4,9 +4,8 @@ use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
 use headers::{Date, HeaderMapExt};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ConfigMap, Node};
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, client::Body};
-use muster_core::{name::MachineName, text::printable};
 use rustls::pki_types::CertificateDer;
 
 use super::{
@@ -42,20 +41,12 @@ impl ControlPlane {
         Ok(date.unwrap_or_else(Timestamp::now))
     }
 
-    /// The boot id keeps a Node that an earlier install left behind from passing for this one.
-    pub async fn require_ready(&self, name: &MachineName, boot_id: &str) -> Result<(), JoinError> {
-        let node =
-            Api::<Node>::all(self.client.clone()).get_opt(name.as_str()).await.map_err(api_error("read its Node"))?;
-        let status = node
-            .and_then(|node| node.status)
-            .filter(|status| status.node_info.as_ref().is_some_and(|info| info.boot_id == boot_id));
-        let conditions = status.ok_or_else(|| JoinError::NotReady("its kubelet has not registered".into()))?.conditions;
-        match conditions.into_iter().flatten().find(|condition| condition.type_ == "Ready") {
-            Some(ready) if ready.status == "True" => Ok(()),
-            other => {
-                let message = other.and_then(|condition| condition.message).unwrap_or_default();
-                Err(JoinError::NotReady(format!("its Node is not Ready: {}", printable(&message, 400))))
-            }
+    pub async fn require_ready(&self) -> Result<(), JoinError> {
+        let mut request = hyper::Request::new(Vec::new());
+        *request.uri_mut() = hyper::Uri::from_static("/readyz");
+        match self.client.request_text(request).await {
+            Err(kube::Error::Api(status)) if status.code == 500 => Err(JoinError::Unready(self.route.to.clone())),
+            answer => answer.map(drop).map_err(api_error("say whether it is ready")),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use k8s_openapi::api::{core::v1::ConfigMap, discovery::v1::EndpointSlice};
 use kube::{Api, config::Kubeconfig};
-use muster_core::{cluster::HostPort, digest::Sha256};
+use muster_core::{cluster::HostPort, digest::Sha256, secret::Secret};
 use rustls::{client::verify_server_name, pki_types::ServerName, server::ParsedCertificate};
 use x509_parser::{extensions::GeneralName, pem::Pem};
 
@@ -101,6 +101,10 @@ impl ControlPlane {
         };
         Ok(map.and_then(|map| HostPort::of_server(&first_cluster(map.data?.get("kubeconfig.conf")?)?.server?)))
     }
+}
+
+pub fn endpoint_of(kubeconfig: &Secret) -> Option<HostPort> {
+    HostPort::of_server(&first_cluster(kubeconfig.expose())?.server?)
 }
 
 fn first_cluster(kubeconfig: &str) -> Option<kube::config::Cluster> {

@@ -1,14 +1,14 @@
-//! What stops a join, and whether trying again can help.
+//! What stops a join or a departure, and whether trying again can help.
 
 use std::{io, net::Ipv4Addr, path::PathBuf};
 
 use muster_core::{
-    cluster::{HostPort, Skew},
+    cluster::{HostPort, LostQuorum, Role, Skew},
     lifecycle::{Outcome, Step},
-    name::NetworkName,
+    name::{ClusterName, MachineName, NetworkName},
 };
 
-use crate::{error::chain, ssh::SshError};
+use crate::{error::chain, ssh::SshError, tracker::ApplyError};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum JoinError {
@@ -73,7 +73,9 @@ pub(super) enum JoinError {
     TokenLost,
     #[error(transparent)]
     Ssh(#[from] SshError),
-    #[error("the installed system has no kubeadm; use an image with kubeadm, kubelet and a container runtime")]
+    #[error(
+        "the installed system has no kubeadm; put \"prepare-node\" among the cluster's `steps`, or use an image with kubeadm, kubelet and a container runtime"
+    )]
     NoKubeadm,
     #[error("the installed system has kubeadm {found}, and the cluster's `version` is {wanted}; change one of them")]
     WrongVersion { found: String, wanted: String },
@@ -83,8 +85,44 @@ pub(super) enum JoinError {
     NoNodeAddress(NetworkName),
     #[error("its address on the cluster's network {network} is {address}, which none of its interfaces has")]
     AddressNotUp { network: NetworkName, address: Ipv4Addr },
-    #[error("`kubeadm join` exited with status {status}")]
-    Kubeadm { status: u32, log: Vec<String> },
+    #[error("`kubeadm {verb}` exited with status {status}")]
+    Kubeadm { verb: &'static str, status: u32, log: Vec<String> },
+    #[error("its `cluster` or `role` was changed while it was joining")]
+    Moved,
+    #[error("the cluster has not been made yet")]
+    Unborn,
+    #[error("the API server at {0} is not ready")]
+    Unready(HostPort),
+    #[error("it is a node of another cluster, or of an earlier one; `muster install {0} --wipe` makes it a new one")]
+    OtherCluster(MachineName),
+    #[error("it is a {found} already; declare it as that, or run `muster install {name} --wipe`")]
+    OtherRole { name: MachineName, found: Role },
+    #[error(
+        "it runs a cluster that muster did not make; to join workers to that, give the cluster `kubeconfig` or \
+         `ssh_host`, and for a new one run `muster install {0} --wipe`"
+    )]
+    ForeignCluster(MachineName),
+    #[error(
+        "the cluster was made with the endpoint {made_with}, which kubeadm cannot change; declare that one again, \
+         or run `muster cluster rebuild {cluster} --wipe`"
+    )]
+    OtherEndpoint { cluster: ClusterName, made_with: HostPort },
+    #[error("muster knows of no other control plane in the cluster")]
+    NoOtherControlPlane,
+    #[error("cannot ask etcd: {0}")]
+    Etcd(String),
+    #[error(transparent)]
+    Quorum(#[from] LostQuorum),
+    #[error("the etcd member {0} is not healthy; bring it back or, if it is dead, run `muster machine replace`")]
+    SickMember(String),
+    #[error("another control plane cannot upload the cluster's certificates: {0}")]
+    Upload(String),
+    #[error("cannot evict the pod {pod}: {message}")]
+    Eviction { pod: String, message: String },
+    #[error("waiting for the pod {0} to end")]
+    PodEnding(String),
+    #[error("cannot record its progress")]
+    Store(#[from] ApplyError),
     #[error("{0}")]
     NotReady(String),
 }
@@ -105,6 +143,13 @@ impl JoinError {
                 | Self::NoNodeAddress(_)
                 | Self::AddressNotUp { .. }
                 | Self::NotReady(_)
+                | Self::Unready(_)
+                | Self::NoOtherControlPlane
+                | Self::Etcd(_)
+                | Self::Quorum(_)
+                | Self::SickMember(_)
+                | Self::Upload(_)
+                | Self::Store(_)
         )
     }
 }

@@ -1,22 +1,64 @@
-//! Joining installed machines to an existing kubeadm cluster, as workers.
+//! Making kubeadm clusters, and taking installed machines into them and out again.
 
 mod addresses;
+mod apply;
 mod check;
 mod connection;
 mod control_host;
 mod control_plane;
+mod departure;
 mod discovery;
+mod drain;
 mod error;
-mod join_config;
+mod etcd;
+mod flannel;
+mod founding;
+mod join;
+mod keeper;
+mod kube_vip;
+mod kubeadm;
+mod kubeadm_config;
+mod manifests;
+mod node;
 mod node_log;
+mod orders;
+mod renewal;
 mod route;
 mod serving;
 mod serving_request;
+mod sponsor;
+mod survey;
 mod token;
-mod worker;
+mod usher;
+
+use std::{collections::HashMap, sync::Mutex};
 
 pub use check::{CHECK_TIMEOUT, ClusterCheck, check_all};
-pub use control_host::Logins;
+pub use departure::depart;
+pub use discovery::endpoint_of;
+pub use join::join;
+pub use keeper::{Upkeep, upkeep};
+pub use manifests::check_local_manifests;
+use muster_core::name::ClusterName;
+pub use node::{NodeView, nodes};
 pub use node_log::last_log_lines;
-pub use serving::approve_serving_certificates;
-pub use worker::join;
+pub use orders::{OrderError, check_may_leave, create, destroy, rebuild};
+pub use sponsor::Life;
+
+use crate::app::App;
+
+/// What the daemon holds of all clusters, beside their records.
+#[derive(Default)]
+pub struct Clusters {
+    logins: control_host::Logins,
+    upkeep: Mutex<HashMap<ClusterName, Upkeep>>,
+    /// Held from a look at etcd's members until one is removed.
+    etcd_changes: tokio::sync::Mutex<()>,
+    /// Held from the check that a control plane can be spared until its order is stored.
+    pub ordering: tokio::sync::Mutex<()>,
+}
+
+/// All that belongs to no single machine.
+pub async fn look_after(app: App) {
+    tokio::join!(usher::run(&app), keeper::run(&app), serving::approve_serving_certificates(&app));
+}

@@ -15,10 +15,10 @@ use tokio::{
 use tokio_rustls::{TlsConnector, client::TlsStream};
 use tower::BoxError;
 
-use super::control_host::AdminLogin;
-use crate::error::chain;
+use crate::{error::chain, ssh::Session};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(4);
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -28,7 +28,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 pub(super) struct Route {
     pub to: HostPort,
     /// The control plane that makes the connection, if this computer does not.
-    pub through: Option<Arc<AdminLogin>>,
+    pub through: Option<Arc<Session>>,
     /// What the certificate must be for.
     pub name: ServerName<'static>,
     pub tls: TlsConnector,
@@ -57,11 +57,21 @@ impl Route {
         timeout(REQUEST_TIMEOUT, exchange).await?
     }
 
+    /// Whether anything there speaks TLS. An external balancer takes connections even with nothing behind it.
+    pub async fn is_served(to: HostPort) -> bool {
+        let Some(provider) = rustls::crypto::CryptoProvider::get_default() else { return false };
+        let builder = rustls::ClientConfig::builder_with_provider(provider.clone());
+        let Ok(builder) = builder.with_safe_default_protocol_versions() else { return false };
+        let trusts_nobody = builder.with_root_certificates(rustls::RootCertStore::empty());
+        let tls = Arc::new(trusts_nobody.with_no_client_auth()).into();
+        let route = Self { to, through: None, name: ServerName::from(std::net::Ipv4Addr::UNSPECIFIED), tls };
+        let Ok(Err(error)) = timeout(PROBE_TIMEOUT, route.open()).await else { return false };
+        error.get_ref().is_some_and(|cause| matches!(cause.downcast_ref(), Some(rustls::Error::InvalidCertificate(_))))
+    }
+
     async fn open(&self) -> io::Result<TlsStream<Box<dyn Stream>>> {
         let stream: Box<dyn Stream> = match &self.through {
-            Some(login) => {
-                Box::new(login.session.forward(&self.to).await.map_err(|why| io::Error::other(chain(&why)))?)
-            }
+            Some(session) => Box::new(session.forward(&self.to).await.map_err(|why| io::Error::other(chain(&why)))?),
             None => Box::new(TcpStream::connect((self.to.host(), self.to.port)).await?),
         };
         self.tls.connect(self.name.clone(), stream).await

@@ -13,7 +13,7 @@ use kube::{
 };
 use muster_core::{
     cluster::NodeIdentity,
-    lifecycle::State,
+    lifecycle::{Standing, State},
     name::{ClusterName, MachineName},
 };
 use serde_json::json;
@@ -40,11 +40,11 @@ const LONGEST_PAUSE: Duration = Duration::from_mins(2);
 const PAGE: u32 = 200;
 const MOST_PAGES: usize = 50;
 
-pub async fn approve_serving_certificates(app: App) {
+pub(super) async fn approve_serving_certificates(app: &App) {
     let mut reloads = app.reloads.subscribe();
     loop {
         let config = app.config();
-        let approvers = config.clusters.values().map(|cluster| Approver::new(&app, cluster).run());
+        let approvers = config.clusters.values().map(|cluster| Approver::new(app, cluster).run());
         tokio::select! {
             _ = reloads.changed() => {}
             _ = join_all(approvers) => drop(reloads.changed().await),
@@ -170,8 +170,12 @@ impl<'a> Approver<'a> {
 }
 
 fn is_node(app: &App, machine: &Machine, cluster: &ClusterName) -> bool {
-    machine.membership.as_ref().is_some_and(|membership| membership.cluster.name == *cluster)
-        && matches!(app.tracker.record(&machine.name).state, State::Joining | State::Joined)
+    let record = app.tracker.record(&machine.name);
+    record
+        .seat
+        .as_ref()
+        .is_some_and(|seat| seat.cluster == *cluster && seat.is_held() && seat.standing != Standing::Founding)
+        && matches!(record.state, State::Joining | State::Joined)
 }
 
 fn is_pending(request: &CertificateSigningRequest) -> bool {

@@ -90,6 +90,11 @@ impl ControlPlane {
         let _ = self.secrets().delete(&token.object_name(), &DeleteParams::default()).await;
     }
 
+    /// They would expire too, after two hours.
+    pub async fn forget_uploaded_certificates(&self) {
+        let _ = self.secrets().delete("kubeadm-certs", &DeleteParams::default()).await;
+    }
+
     fn secrets(&self) -> Api<v1::Secret> {
         Api::namespaced(self.client.clone(), "kube-system")
     }

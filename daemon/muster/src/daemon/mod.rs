@@ -45,7 +45,7 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
     let balancer = balancer::start(app.clone()).context("cannot start the load balancer")?;
     tokio::spawn(prepare::run(app.clone()));
     tokio::spawn(retention::run(app.clone()));
-    tokio::spawn(cluster::approve_serving_certificates(app.clone()));
+    tokio::spawn(cluster::look_after(app.clone()));
     let reloads = AbortOnDropHandle::new(tokio::spawn(reload_on(hangups, app.clone())));
     tokio::spawn(supervisor::feed_watchdog(app.clone()));
     let reconciler = tokio::spawn(reconciler::run(app.clone()));

@@ -81,6 +81,11 @@ impl ImageStore {
         self.obtain(Item::whole(from, expected), false).await
     }
 
+    /// As [`Self::fetch`], but a URL without a checksum is downloaded anew.
+    pub async fn renew(&self, from: &Source, expected: Option<Sha256>) -> Result<StoredFile, ImageError> {
+        self.obtain(Item::whole(from, expected), expected.is_none()).await
+    }
+
     /// As [`Self::fetch`], for a file that must be a disk image.
     pub async fn fetch_disk_image(
         &self,

@@ -3,6 +3,7 @@
 //! Jobs that queue up while a commit is on its way to the disk share the next one, and none is
 //! answered before its commit is durable.
 
+pub mod clusters;
 mod copy;
 pub mod discovered;
 pub mod events;

@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 
 use muster_core::{
-    lifecycle::{Hold, Input, Note, Record, Stage, State, Step},
+    lifecycle::{Hold, Input, Note, Record, SeatInput, Stage, State, Step},
     name::MachineName,
 };
 use tracing::{debug, error, field::display, info, warn};
@@ -52,7 +52,8 @@ impl Occasion {
                 | Input::Rescue
                 | Input::Cancel
                 | Input::Resume
-                | Input::ResumeFrom { .. },
+                | Input::ResumeFrom { .. }
+                | Input::Seat(SeatInput::Replaced),
                 _,
             ) => Self::Command,
             _ => Self::Other,
@@ -101,7 +102,9 @@ impl Chapter<'_> {
         match note {
             // DHCP has said so.
             Note::FirmwareBoot => Tone::Unsaid,
-            Note::Held(Hold::Asked { .. } | Hold::Cancelled { .. } | Hold::RescueFirst) => Tone::Step,
+            Note::Held(Hold::Asked { .. } | Hold::Cancelled { .. } | Hold::RescueFirst | Hold::LeavingFirst) => {
+                Tone::Step
+            }
             Note::Held(_) => Tone::Warning(Some(MessageId::WaitingForOrder)),
             Note::OrderExpired => Tone::Warning(Some(MessageId::OrderExpired)),
             Note::Trouble(_) if self.record.state == State::Booting => Tone::Warning(Some(MessageId::ImageUnusable)),

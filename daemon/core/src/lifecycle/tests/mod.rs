@@ -1,10 +1,12 @@
 mod accidents;
 mod cards;
+mod clusters;
 mod disks;
 mod foreign;
 mod holding;
 mod random;
 mod rescue;
+mod seats;
 mod second_thoughts;
 mod steps;
 
@@ -147,6 +149,11 @@ impl Bench {
         (bench, id)
     }
 
+    fn call(&mut self) {
+        let (cluster, role) = ("prod".parse().unwrap(), crate::cluster::Role::Worker);
+        self.apply(Input::Seat(SeatInput::Called { cluster, role, founds: false }));
+    }
+
     fn status(&self) -> String {
         self.record.status(&self.context.declared)
     }
@@ -166,6 +173,7 @@ fn a_blank_machine_goes_all_the_way() {
     assert_eq!(bench.netboot(), Netboot::Disk);
     assert_eq!(bench.answer_as(Some(id), false), State::Installed);
     assert_eq!(bench.apply(Input::Tick), State::Joining);
+    bench.call();
     assert_eq!(bench.work(Outcome::Joined), State::Joined);
 }
 
@@ -198,6 +206,7 @@ fn a_failed_join_resumes_without_a_reinstall() {
     let (mut bench, id) = Bench::installed();
     bench.context.declared.in_cluster = true;
     bench.apply(Input::Tick);
+    bench.call();
     bench.work(Outcome::Failed { step: Step::Join, cause: "no".into(), log: vec![] });
     assert!(bench.status().ends_with("`muster resume node1`"));
     assert_eq!(bench.netboot(), Netboot::Disk);

@@ -4,7 +4,6 @@ mod destination;
 mod draft;
 mod keys;
 mod network;
-mod questions;
 
 use std::{fs, net::Ipv4Addr, path::Path};
 
@@ -12,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use tempfile::NamedTempFile;
 
-use super::{doctor, output};
+use super::{doctor, output, questions};
 use crate::{
     config::{self, Config, Distribution, Image, Source},
     doctor::{Patient, first_obstacles},

@@ -1,0 +1,145 @@
+//! `muster cluster`.
+
+use anyhow::ensure;
+use clap::Subcommand;
+use hyper::Method;
+use muster_core::{name::ClusterName, secret::Secret, text::printable};
+
+use super::{
+    arguments::Format,
+    client::Client,
+    output::{self, local_time, or_dash},
+    questions,
+};
+use crate::api::{ClusterStatus, ClusterView};
+
+#[derive(Subcommand)]
+pub(super) enum ClusterCommand {
+    /// List clusters, each with what it waits for
+    List(Format),
+    /// Show a cluster with its members, its Nodes and its balancer
+    Status {
+        name: ClusterName,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Fetch what a cluster needs and let it form, also after `destroy`; orders no install
+    Create { name: ClusterName },
+    /// Check and fetch everything, then order every member to reinstall, as a new cluster
+    #[command(after_help = "The machines are not restarted. Each acts on its order at its next netboot.")]
+    Rebuild {
+        name: ClusterName,
+        /// Erase every member's install disk, and so all that the cluster holds
+        #[arg(long, required = true)]
+        wipe: bool,
+        /// Check and fetch, say what would be written, and order nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Forget a cluster's credentials and stop balancing for it; touches no machine
+    Destroy {
+        name: ClusterName,
+        /// Do not ask
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Print the administrator's kubeconfig of a cluster that muster made
+    Kubeconfig { name: ClusterName },
+}
+
+pub(super) async fn run(client: impl Fn() -> anyhow::Result<Client>, command: ClusterCommand) -> anyhow::Result<()> {
+    match command {
+        ClusterCommand::List(format) => list(&client()?, format).await,
+        ClusterCommand::Status { name, format } => status(&client()?, &name, format).await,
+        ClusterCommand::Create { name } => order(client()?, &name, "create").await,
+        ClusterCommand::Rebuild { name, wipe, dry_run } => {
+            order(client()?, &name, &format!("rebuild?wipe={wipe}&dry_run={dry_run}")).await
+        }
+        ClusterCommand::Destroy { name, yes } => {
+            if !yes {
+                confirm_destruction(&client()?, &name).await?;
+            }
+            order(client()?, &name, "destroy").await
+        }
+        ClusterCommand::Kubeconfig { name } => {
+            output::line(client()?.get::<Secret>(&format!("/v1/clusters/{name}/kubeconfig")).await?.expose())
+        }
+    }
+}
+
+async fn list(client: &Client, format: Format) -> anyhow::Result<()> {
+    let clusters: Vec<ClusterView> = client.get("/v1/clusters").await?;
+    if format.json {
+        return output::json(&clusters);
+    }
+    let rows = clusters.into_iter().map(|cluster| {
+        let joined = format!("{}/{}", cluster.joined, cluster.members.len());
+        [cluster.name.to_string(), cluster.phase.to_string(), joined, or_dash(cluster.endpoint), cluster.status]
+    });
+    output::table(["NAME", "PHASE", "JOINED", "ENDPOINT", "STATUS"], rows)
+}
+
+async fn status(client: &Client, name: &ClusterName, format: Format) -> anyhow::Result<()> {
+    let status: ClusterStatus = client.get(&format!("/v1/clusters/{name}")).await?;
+    if format.json {
+        return output::json(&status);
+    }
+    let ClusterStatus { cluster, nodes, unreachable, balancer } = status;
+    let mut lines = vec![
+        ("name", cluster.name.to_string()),
+        ("phase", cluster.phase.to_string()),
+        ("status", cluster.status),
+        ("version", or_dash(cluster.version)),
+        ("endpoint", or_dash(cluster.endpoint)),
+    ];
+    lines.extend(cluster.made.map(|at| ("made", local_time(at))));
+    lines.extend(unreachable.map(|why| ("api", why)));
+    lines.extend(balancer.into_iter().map(|listener| {
+        let backends = listener.backends.into_iter().map(|backend| match backend.reason {
+            Some(why) if !backend.is_up => format!("{} is down ({why})", backend.machine),
+            _ => format!("{} is {}", backend.machine, if backend.is_up { "up" } else { "down" }),
+        });
+        let standing = listener.trouble.unwrap_or_else(|| Vec::from_iter(backends).join(", "));
+        ("balancer", format!("{} on {}: {standing}", listener.service, listener.address))
+    }));
+    lines.into_iter().try_for_each(|(label, text)| output::line(&format!("{label:10} {text}")))?;
+
+    let in_words = |name: &str| {
+        let node = nodes.iter().find(|node| node.name == name);
+        let cordon = if node.is_some_and(|node| node.cordoned) { ",cordoned" } else { "" };
+        let readiness = node.map(|node| format!("{}{cordon}", if node.ready { "Ready" } else { "NotReady" }));
+        (or_dash(readiness), or_dash(node.and_then(|node| node.version.as_ref())))
+    };
+    let members = cluster.members.iter().map(|member| {
+        let (node, version) = in_words(member.name.as_str());
+        [
+            member.name.to_string(),
+            member.role.to_string(),
+            member.state.to_string(),
+            node,
+            version,
+            member.status.clone(),
+        ]
+    });
+    let others = nodes.iter().filter(|node| !cluster.members.iter().any(|member| member.name.as_str() == node.name));
+    let others = others.map(|other| {
+        let (node, version) = in_words(&other.name);
+        [printable(&other.name, 253), "-".into(), "-".into(), node, version, "is not among muster's members".into()]
+    });
+    output::line("")?;
+    output::table(["NAME", "ROLE", "STATE", "NODE", "VERSION", "STATUS"], members.chain(others))
+}
+
+async fn order(client: Client, name: &ClusterName, action: &str) -> anyhow::Result<()> {
+    // An image may have to be downloaded first.
+    let lines: Vec<String> = client.patient().request(Method::POST, &format!("/v1/clusters/{name}/{action}")).await?;
+    lines.iter().try_for_each(|line| output::line(line))
+}
+
+async fn confirm_destruction(client: &Client, name: &ClusterName) -> anyhow::Result<()> {
+    let what = format!("muster would forget the kubeconfig of {name}, and stop holding its addresses");
+    client.request::<Vec<String>>(Method::POST, &format!("/v1/clusters/{name}/destroy?dry_run=true")).await?;
+    ensure!(questions::can_ask(), "{what}; to do that, add `--yes`");
+    ensure!(questions::confirm(&format!("{what}. Go on?"), false)?, "nothing was changed");
+    Ok(())
+}

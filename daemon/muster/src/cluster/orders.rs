@@ -1,0 +1,201 @@
+//! What an operator asks of a whole cluster, and whether a cluster can spare one machine.
+
+use std::{collections::HashSet, sync::Arc};
+
+use futures_util::future::try_join_all;
+use muster_core::{
+    cluster::{ClusterRecord, LostQuorum, Role},
+    firmware::Arch,
+    lifecycle::{Forecast, Input, SeatInput, Standing},
+    name::{ClusterName, MachineName},
+};
+use tracing::info;
+
+use super::{
+    control_plane::ControlPlane,
+    departure::living,
+    error::JoinError,
+    manifests::{self, BadManifest},
+    sponsor::{Life, Sponsor},
+};
+use crate::{
+    app::App,
+    config::{Cluster, ImageFiles, Machine},
+    error::chain,
+    images::ImageError,
+    render::BootFile,
+    tracker::{ApplyError, Batch},
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum OrderError {
+    #[error(
+        "{0} is an existing cluster, which muster only adds workers to; it makes those without `kubeconfig` or `ssh_host`"
+    )]
+    NotOwn(ClusterName),
+    #[error("cluster {0} has no control plane; give a machine cluster = \"{0}\" and role = \"control-plane\"")]
+    NoControlPlane(ClusterName),
+    #[error("nothing was changed, because {name} would not be installed: {why}")]
+    WouldNotInstall { name: MachineName, why: String },
+    #[error("nothing was changed: {0}")]
+    Manifest(#[from] BadManifest),
+    #[error("nothing was changed: {}", chain(.0))]
+    Image(#[from] ImageError),
+    #[error(
+        "cluster {cluster} cannot spare {name}: {why}; {mend}, or start afresh with `muster cluster rebuild {cluster} --wipe`"
+    )]
+    Needed { name: MachineName, cluster: ClusterName, why: String, mend: &'static str },
+    #[error("{name} cannot be drained: {why}; to reinstall it all the same, add `--force`")]
+    CannotDrain { name: MachineName, why: String },
+    #[error("control planes leave one at a time, and {0} is leaving; `muster machine show {0}` says how far it is")]
+    AnotherLeaves(MachineName),
+    #[error("nothing was changed: {0}")]
+    Apply(#[from] ApplyError),
+}
+
+/// Changes nothing. Without `drains`, a worker needs nothing of its cluster before it is written.
+pub async fn check_may_leave(app: &App, machine: &Machine, life: Life, drains: bool) -> Result<(), OrderError> {
+    let (name, record) = (machine.name.clone(), app.tracker.record(&machine.name));
+    let Some(seat) = record.seat.as_ref().filter(|seat| seat.is_held() || seat.standing == Standing::Draining) else {
+        return Ok(());
+    };
+    let Some(cluster) = living(app, &seat.cluster) else { return Ok(()) };
+    if seat.role == Role::ControlPlane {
+        let is_leaving = |other: &&MachineName| {
+            let other = app.tracker.record(other);
+            other
+                .seat
+                .as_ref()
+                .is_some_and(|it| (&it.cluster, it.role) == (&seat.cluster, seat.role) && it.is_leaving())
+        };
+        // A dead one may be just what keeps the other from leaving.
+        if let Some(other) =
+            app.config().machines.keys().filter(|it| **it != name && life != Life::Dead).find(is_leaving)
+        {
+            return Err(OrderError::AnotherLeaves(other.clone()));
+        }
+        let spared = async { Sponsor::find(app, &cluster, machine).await?.spare(app, machine, life).await };
+        spared.await.map_err(|error| {
+            let mend = match error {
+                JoinError::NoOtherControlPlane | JoinError::Quorum(LostQuorum::Only) => "add a control plane first",
+                _ => "bring the other control planes back first",
+            };
+            OrderError::Needed { name: name.clone(), cluster: cluster.name.clone(), why: chain(&error), mend }
+        })?;
+    }
+    if drains && matches!(seat.standing, Standing::Member | Standing::Draining) {
+        let reached = async { ControlPlane::connect(app, &cluster).await?.node(&name).await };
+        reached.await.map_err(|error| OrderError::CannotDrain { name: name.clone(), why: chain(&error) })?;
+    }
+    Ok(())
+}
+
+/// Lets a cluster form, as one does by itself that was never destroyed. It writes no disk.
+pub async fn create(app: &App, cluster: &Cluster) -> Result<(), OrderError> {
+    let members = members(app, cluster)?;
+    let unwritten = members.iter().filter(|machine| app.tracker.record(&machine.name).install.is_none());
+    fetch_all(app, cluster, unwritten, false).await?;
+    let batch = Batch::editing(&cluster.name, |record| record.destroyed = false);
+    let batch = members.iter().fold(batch, |batch, machine| batch.with(machine, Input::Seat(SeatInput::Recalled)));
+    Ok(app.tracker.apply_together(batch).await.map(drop)?)
+}
+
+/// Gives up the cluster and orders every member's reinstall, in one commit, after all that can be checked has been.
+pub async fn rebuild(
+    app: &App,
+    cluster: &Cluster,
+    is_dry_run: bool,
+) -> Result<Vec<(Arc<Machine>, Forecast)>, OrderError> {
+    let order = Input::Order { wipe: true };
+    let forecast =
+        |machine: &Arc<Machine>| match app.tracker.forecast(machine, order.clone()).map_err(ApplyError::from)? {
+            Forecast::WritesNothing(why) => Err(OrderError::WouldNotInstall { name: machine.name.clone(), why }),
+            forecast => Ok((machine.clone(), forecast)),
+        };
+    let members = members(app, cluster)?;
+    members.iter().map(forecast).try_for_each(|forecast| forecast.map(drop))?;
+    fetch_all(app, cluster, members.iter(), true).await?;
+
+    // Fetching may have taken long, and a machine may have left the cluster's declaration meanwhile.
+    let _turn = app.reconfiguring.lock().await;
+    let forecasts = self::members(app, cluster)?.iter().map(forecast).collect::<Result<Vec<_>, _>>()?;
+    if !is_dry_run {
+        let batch =
+            forecasts.iter().fold(giving_up(app, cluster, false), |batch, (it, _)| batch.with(it, order.clone()));
+        app.tracker.apply_together(batch).await?;
+        info!(cluster = %cluster.name, "cluster {} is being rebuilt; its old credentials are forgotten", cluster.name);
+    }
+    Ok(forecasts)
+}
+
+/// muster forgets the cluster and stops serving it. No machine is contacted, and open orders are withdrawn.
+pub async fn destroy(app: &App, cluster: &Cluster, is_dry_run: bool) -> Result<(), OrderError> {
+    require_own(cluster)?;
+    if is_dry_run {
+        return Ok(());
+    }
+    let config = app.config();
+    let ordered =
+        config.members(&cluster.name).filter(|(machine, _)| app.tracker.record(&machine.name).order.is_some());
+    let batch = ordered.fold(giving_up(app, cluster, true), |batch, (machine, _)| batch.with(machine, Input::Cancel));
+    app.tracker.apply_together(batch).await?;
+    info!(cluster = %cluster.name, "cluster {} is destroyed; its machines and their disks are as they were", cluster.name);
+    Ok(())
+}
+
+fn giving_up(app: &App, cluster: &Cluster, destroyed: bool) -> Batch {
+    let batch = Batch::editing(&cluster.name, move |record| *record = ClusterRecord { founded: None, destroyed });
+    // A member that has no seat may be given one before this is stored.
+    let may_sit_here = |machine: &&Arc<Machine>| match &app.tracker.record(&machine.name).seat {
+        Some(seat) => seat.cluster == cluster.name,
+        None => machine.membership.as_ref().is_some_and(|it| it.cluster.name == cluster.name),
+    };
+    let config = app.config();
+    config
+        .machines
+        .values()
+        .filter(may_sit_here)
+        .fold(batch, |batch, it| batch.with(it, Input::Seat(SeatInput::Dismissed)))
+}
+
+fn require_own(cluster: &Cluster) -> Result<(), OrderError> {
+    if cluster.is_own() { Ok(()) } else { Err(OrderError::NotOwn(cluster.name.clone())) }
+}
+
+fn members(app: &App, cluster: &Cluster) -> Result<Vec<Arc<Machine>>, OrderError> {
+    require_own(cluster)?;
+    let config = app.config();
+    if !config.members(&cluster.name).any(|(_, role)| role == Role::ControlPlane) {
+        return Err(OrderError::NoControlPlane(cluster.name.clone()));
+    }
+    Ok(config.members(&cluster.name).map(|(machine, _)| machine.clone()).collect())
+}
+
+/// The manifests, and what these machines install. With `renews`, what may have changed at its URL is read anew.
+async fn fetch_all(
+    app: &App,
+    cluster: &Cluster,
+    machines: impl Iterator<Item = &Arc<Machine>>,
+    renews: bool,
+) -> Result<(), OrderError> {
+    let mut seen = HashSet::new();
+    let wanted = machines.filter_map(|machine| {
+        let arch = app.tracker.record(&machine.name).facts.as_ref().and_then(|facts| Arch::from_name(&facts.arch));
+        let image = machine.profile.as_ref()?.image.clone();
+        seen.insert((image.name.clone(), arch)).then_some((image, arch))
+    });
+    let wanted: Vec<_> = wanted.collect();
+    for manifest in manifests::of(cluster) {
+        manifest.load(&app.images, renews).await?;
+    }
+    let fetches = wanted.iter().map(async |(image, arch)| {
+        if matches!(image.files, ImageFiles::Disk { .. }) {
+            let arch = arch.or(Arch::from_name(std::env::consts::ARCH)).unwrap_or_default();
+            for file in [BootFile::Kernel, BootFile::Initrd(0)] {
+                app.images.ramdisk_file(arch, file).await.transpose()?;
+            }
+        }
+        if renews { app.images.pull(image, *arch).await } else { app.images.prepare(image).await }
+    });
+    Ok(try_join_all(fetches).await.map(drop)?)
+}

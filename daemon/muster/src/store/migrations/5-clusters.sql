@@ -1,0 +1,4 @@
+CREATE TABLE clusters (
+    name TEXT PRIMARY KEY,
+    record TEXT NOT NULL
+) STRICT;

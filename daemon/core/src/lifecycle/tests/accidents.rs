@@ -127,6 +127,7 @@ fn the_outcome_of_work_that_is_no_longer_wanted_is_dropped() {
     let (mut bench, _) = Bench::installed();
     bench.context.declared.in_cluster = true;
     bench.apply(Input::Tick);
+    bench.call();
     let work = Box::new(bench.record.work(bench.context.clock.now).unwrap());
     bench.apply(Input::Order { wipe: true });
     assert_eq!(bench.apply(Input::Worked { work, outcome: Outcome::Joined }), State::Pending);

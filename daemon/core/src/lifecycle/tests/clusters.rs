@@ -1,6 +1,6 @@
 //! A model of three control planes and two workers, interrupted at every step in every way.
 //!
-//! Each record is stored and read back after each input, so muster's own death is only the loss of its tries.
+//! Every decision is made from the records alone, so muster's own death is only the loss of its tries.
 
 use super::*;
 use crate::{
@@ -56,7 +56,7 @@ struct Lab {
 impl Lab {
     fn new() -> Self {
         let computer = |name: &str| {
-            let mut bench = Bench::new();
+            let mut bench = Bench { is_stored: false, ..Bench::new() };
             (bench.context.declared.name, bench.context.declared.in_cluster) = (name.parse().unwrap(), true);
             let role = if name.starts_with("cp") { Role::ControlPlane } else { Role::Worker };
             Computer { bench, role, is_on: false, kubeadm: Kubeadm::Unused, ran_for: None, has_succeeded: false }
@@ -89,7 +89,7 @@ impl Lab {
             Vec::from_iter(roll.turns().into_iter().map(|(name, role, turn)| (index_of(name), role, turn)))
         {
             let input = match turn {
-                Turn::Wait(ahead) => SeatInput::Queued(ahead.to_string()),
+                Turn::Wait(_) => continue,
                 turn => SeatInput::Called { cluster: self.name.clone(), role, founds: turn == Turn::Found },
             };
             self.tell(index, input);

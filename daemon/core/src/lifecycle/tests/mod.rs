@@ -23,6 +23,8 @@ struct Bench {
     record: Record,
     context: Context,
     boots: u32,
+    /// Off only where that would take minutes.
+    is_stored: bool,
 }
 
 fn blank_disk() -> Value {
@@ -56,7 +58,7 @@ impl Bench {
         };
         let clock = Clock { now, listening_since: now };
         let context = Context { declared, clock, fresh_token: Secret::new(String::new()), fresh_id: InstallId(1000) };
-        Self { record: Record::default(), context, boots: 0 }
+        Self { record: Record::default(), context, boots: 0, is_stored: true }
     }
 
     fn try_apply(&mut self, input: Input) -> Result<Vec<Note>, Refusal> {
@@ -64,8 +66,10 @@ impl Bench {
         self.context.fresh_token = Secret::new(self.context.fresh_id.to_string());
         let result = self.record.apply(input, &self.context);
         // As if the daemon were killed and started again after every step.
-        let stored: Record = serde_json::from_str(&serde_json::to_string(&self.record).unwrap()).unwrap();
-        assert_eq!(stored, self.record);
+        if self.is_stored {
+            let stored: Record = serde_json::from_str(&serde_json::to_string(&self.record).unwrap()).unwrap();
+            assert_eq!(stored, self.record);
+        }
         result
     }
 

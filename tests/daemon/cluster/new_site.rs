@@ -15,6 +15,7 @@ pub const SLOW: Duration = Duration::from_mins(6);
 const KUBEADM: &str = "
 kind: ClusterConfiguration
 encryptionAlgorithm: ECDSA-P256
+certificateValidityPeriod: 720h
 etcd: {local: {imageTag: 3.5.16-0, extraArgs: [{name: unsafe-no-fsync, value: 'true'}]}}
 controllerManager:
   extraArgs:

@@ -26,6 +26,8 @@ fn each_rebuild_makes_a_new_cluster_and_destroy_touches_no_machine() -> Result<(
     assert!(!site.kubectl("get node cp1 --output=jsonpath={.spec.taints}")?.contains("control-plane"));
     assert_has(site.refusal("install cp1 --wipe")?, &["cannot spare cp1", "cluster rebuild prod --wipe"]);
     it_is_destroyed_and_taken_up_again(&site)?;
+    it_is_found_again_after_the_database_is_lost(&mut site)?;
+    a_renewed_kubeconfig_is_taken_over(&site)?;
     nothing_is_ordered_unless_everything_is_in_order(&site)?;
 
     site.rig.edit(VIP, "")?;
@@ -59,6 +61,28 @@ fn it_is_destroyed_and_taken_up_again(site: &NewSite) -> Result<()> {
     site.wait_until_ready()?;
     assert_eq!([site.runs("cp1")?, site.runs("w1")?], ["init", "join"]);
     site.kubectl("get configmap by-hand").map(drop)
+}
+
+fn it_is_found_again_after_the_database_is_lost(site: &mut NewSite) -> Result<()> {
+    site.rig.daemon.kill()?;
+    for file in ["muster.db", "muster.db-wal", "muster.db-shm"] {
+        fs::remove_file(site.rig.path("state").join(file))?;
+    }
+    site.rig.daemon.start()?;
+    site.cli("resume w1 cp1 --from join")?;
+    site.wait_until_ready()?;
+    assert_eq!([site.runs("cp1")?, site.runs("w1")?], ["init", "join"]);
+    Ok(())
+}
+
+/// The lab's certificates last a month, which is soon enough for a warning.
+fn a_renewed_kubeconfig_is_taken_over(site: &NewSite) -> Result<()> {
+    site.rig.daemon.wait_for_log("`kubeadm certs renew all`")?;
+    site.cli("ssh cp1 kubeadm certs renew admin.conf")?;
+    site.cli("reload")?;
+    site.rig.daemon.wait_for_log("took over a renewed kubeconfig")?;
+    assert_eq!(site.cli("cluster kubeconfig prod")?, site.cli("ssh cp1 cat /etc/kubernetes/admin.conf")?);
+    Ok(())
 }
 
 fn nothing_is_ordered_unless_everything_is_in_order(site: &NewSite) -> Result<()> {

@@ -4,7 +4,7 @@ use super::Folder;
 
 /// Each case is the last line of a table, the cause and the mend.
 #[track_caller]
-fn assert_last_line_refused(head: &str, cases: &[(&str, &str, &str)]) {
+pub(super) fn assert_last_line_refused(head: &str, cases: &[(&str, &str, &str)]) {
     for (tail, cause, mend) in cases {
         let text = format!("{head}\n{tail}");
         let shown = Folder::lab_and(&text).refused(1, &[&format!("more.toml:{}:", text.lines().count())]);

@@ -1,3 +1,4 @@
+mod clusters;
 mod dns;
 mod files;
 mod ignition;

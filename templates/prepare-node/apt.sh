@@ -7,11 +7,26 @@ export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
 apt_has_lists=
 
 # A new system's first boot often has an unattended upgrade under way.
-run_apt() { apt-get -qy -o DPkg::Lock::Timeout=600 -o Acquire::Retries=2 -o Dpkg::Options::=--force-confold "$@"; }
+run_apt() {
+    apt-get -qy -o DPkg::Lock::Timeout=600 -o Acquire::Retries=2 -o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-confold "$@"
+}
+
+# apt waits for dpkg's lock, but not for that of its lists.
+apt_update() {
+    last=$(($(seconds_spent) + 600))
+    until run_apt update "$@" 2>"$MUSTER_SCRATCH/said"; do
+        if ! grep -q 'Could not get lock' "$MUSTER_SCRATCH/said" || [ "$(seconds_spent)" -ge "$last" ]; then
+            cat "$MUSTER_SCRATCH/said"
+            return 1
+        fi
+        sleep 2
+    done
+    cat "$MUSTER_SCRATCH/said"
+}
 
 apt_install() {
     # A repository that is out of reach may not be needed.
-    [ -n "$apt_has_lists" ] || run_apt update || true
+    [ -n "$apt_has_lists" ] || apt_update || true
     apt_has_lists=yes
     run_apt install --no-install-recommends "$@"
 }
@@ -40,7 +55,7 @@ apt_add_kubernetes() {
     fi
     put 644 "$APT_KEY_FILE" "$PACKAGE_KEY"
     put "$SOURCES_MODE" "$APT_SOURCES_FILE" "$APT_SOURCES"
-    run_apt update -o APT::Update::Error-Mode=any -o APT::Get::List-Cleanup=0 \
+    apt_update -o APT::Update::Error-Mode=any -o APT::Get::List-Cleanup=0 \
         -o Dir::Etc::SourceList="$APT_SOURCES_FILE" -o Dir::Etc::SourceParts=- && return 0
     # It would fail every later `apt-get update`.
     rm "$APT_SOURCES_FILE"

@@ -22,11 +22,10 @@ wait_for_time() {
     done
 }
 
+# Sets `daemon`.
 prepare_clock() {
     daemon=$(time_daemon)
-    if [ -z "$daemon" ]; then
-        warn "the system has no time daemon, so its clock will drift; add chrony to the profile's \`packages\`"
-    else
+    if [ -n "$daemon" ]; then
         enable_unit "$daemon"
         is_active "$daemon" || systemctl start "$daemon" || true
         ! wait_for_time || return 0
@@ -46,11 +45,7 @@ prepare_clock() {
 
 # Only on the way, when packages are being fetched anyhow.
 add_time_daemon() {
-    [ -z "$(time_daemon)" ] || return 0
-    if ! "${family}_install" "$time_package"; then
-        warn "cannot install $time_package"
-        return 0
-    fi
+    [ -z "$daemon" ] && "${family}_install" "$time_package" || return 0
     changed "installed $time_package"
     # systemd-timesyncd has had its file since the install.
     if [ -n "$NTP_SERVERS" ] && [ -e /etc/chrony.conf ]; then

@@ -44,6 +44,7 @@ prepare_clock
 remove_swap
 relax_selinux
 install_software
+[ -n "$daemon" ] || warn "the system has no time daemon, so its clock will drift; add chrony to the profile's \`packages\`"
 prepare_kernel
 prepare_firewall
 prepare_runtime

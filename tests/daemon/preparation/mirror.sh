@@ -21,10 +21,13 @@ contents() {
         mkdir -p /tmp/tree/etc/containerd
         echo 'disabled_plugins = ["cri"]' >/tmp/tree/etc/containerd/config.toml
         ;;
+    chrony) mkdir /tmp/tree/etc && echo 'pool pool.invalid iburst' >/tmp/tree/etc/chrony.conf ;;
     *) touch "/tmp/tree/usr/share/$1" ;;
     esac
-    [ "$1" != kubelet ] ||
-        printf '[Service]\nExecStart=/usr/bin/kubelet\n[Install]\nWantedBy=multi-user.target\n' >/tmp/tree/usr/lib/systemd/system/kubelet.service
+    case $1 in kubelet | chrony)
+        printf '[Service]\nExecStart=/usr/bin/%s\n[Install]\nWantedBy=multi-user.target\n' "$1" >"/tmp/tree/usr/lib/systemd/system/$1.service"
+        ;;
+    esac
 }
 
 deb() {
@@ -60,6 +63,7 @@ if [ "$1" = deb ]; then
         gpg --local-user lab --clearsign >InRelease
     cp /lab.asc Release.key
 else
+    rpm chrony 4.6
     rpm kernel-modules-extra 6.12.0 55.el10
     publish_rpms
     cp /lab.asc repodata/repomd.xml.key

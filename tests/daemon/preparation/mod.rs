@@ -2,6 +2,7 @@
 
 mod firewalls;
 mod packages;
+mod runtimes;
 mod system;
 
 use std::fs;

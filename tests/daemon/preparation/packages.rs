@@ -18,9 +18,12 @@ fn apt_installs_and_holds_the_signed_packages_of_the_version() -> Result<()> {
     node.refuses("version = '1.35'", MIRROR, "cannot read https://localhost:8443/core:/stable:/v1.35/deb/Release.key")?;
     node.refuses("version = '1.34.4'", MIRROR, "cannot install kubeadm kubelet kubectl 1.34.4")?;
 
+    // As if that try had been cut off.
+    node.shell("dpkg --unpack /srv/mirror/*/*/*/deb/kubectl_1.34.3.deb")?;
     node.prepare("", EXACT, MIRROR)?;
     node.expect(&[
         ("apt-get -qqy upgrade; dpkg-query -Wf '${Version} ' 'kube*'", "1.34.3-1.1 1.34.3-1.1 1.34.3-1.1"),
+        ("apt-mark showhold; dpkg --audit", "kubeadm\nkubectl\nkubelet"),
         ("systemctl is-enabled kubelet", "enabled"),
     ])?;
     let (before, requests) = (node.fingerprint()?, node.shell("cat /lab/requests")?);
@@ -31,8 +34,8 @@ fn apt_installs_and_holds_the_signed_packages_of_the_version() -> Result<()> {
 }
 
 #[test]
-fn a_minor_version_comes_through_the_proxy_and_no_password_shows() -> Result<()> {
-    skip_unless_enabled!();
+fn a_minor_version_comes_through_the_proxy_after_another_apt_and_no_password_shows() -> Result<()> {
+    skip_unless_enabled!(full);
     let node = Node::boot(Toolbox::installed_system()?, None)?;
     node.shell("/lab/mirror.sh deb")?;
     let proxy = node.rig.controller.run(|| WebServer::start("192.168.25.1"))?;
@@ -43,6 +46,12 @@ fn a_minor_version_comes_through_the_proxy_and_no_password_shows() -> Result<()>
     let keys = format!("proxy = {:?}", proxy.url("").replace("//", "//me:p%40ssword@"));
     let key = node.system.path("lab.asc");
     let options = format!("package_mirror = 'http://ops:hunter2@mirror.invalid/v$minor', package_key = {key:?},");
+    let hold = "import fcntl, os, time
+fcntl.lockf(lock := open('/var/lib/apt/lists/lock', 'w'), fcntl.LOCK_EX)
+while not os.path.exists('/etc/apt/sources.list.d/muster-kubernetes.sources'): time.sleep(0.1)
+time.sleep(3)";
+    node.system.write("/lab/other-apt.py", 0o644, hold)?;
+    node.shell("mkdir -p /var/lib/apt/lists; python3 /lab/other-apt.py >/dev/null 2>&1 &")?;
     let output = node.prepare(&keys, "version = '1.34'", &options)?;
     assert!(!output.contains("ssword") && !output.contains("hunter2"), "{output}");
     assert!(
@@ -64,6 +73,7 @@ const AS_EL: &str = "
     rm /usr/bin/apt-get /etc/containerd/config.toml
     mv /usr/bin/containerd /lab/
     echo 'VERSION_ID=\"9.6\"' >>/etc/os-release
+    systemctl disable chrony; rm /usr/lib/systemd/system/chrony.service
     mkdir -p /etc/dnf/vars /etc/selinux
     echo 9.6 >/etc/dnf/vars/releasever
     printf 'SELINUX=enforcing\\nSELINUXTYPE=targeted\\n' >/etc/selinux/config
@@ -79,8 +89,9 @@ fn dnf_installs_and_holds_them_with_dockers_containerd() -> Result<()> {
     assert!(node.refuses(EXACT, &other_key, "`package_key` is not its key")?.contains("GPG check FAILED"));
     assert_eq!(node.shell("getenforce; touch /lab/no-module")?, "Enforcing");
 
-    node.prepare("", EXACT, &mirrors)?;
+    node.prepare("ntp = 'time.invalid'", EXACT, &mirrors)?;
     node.expect(&[
+        ("cat /etc/chrony.conf", "#pool pool.invalid iburst\nserver time.invalid iburst"),
         (
             "dnf -qy upgrade; rpm -q --qf '%{version} ' kubeadm kubelet kubectl containerd.io",
             "1.34.3 1.34.3 1.34.3 1.7.24",

@@ -28,7 +28,8 @@ systemctl)
     'start containerd' | 'restart containerd') note "$@" && stop_containerd && rm -f /lab/containerd.log && start_containerd ;;
     start* | restart*) note "$@" && touch "/run/active.${2%.service}" ;;
     daemon-reload*) note "$@" ;;
-    *' --now') note "$@" ;;
+    'disable --now') note "$@" ;;
+    'enable --now') /lab/systemctl --root=/ --quiet enable "$3" && touch "/run/active.${3%.service}" ;;
     *) exec /lab/systemctl --root=/ "$@" ;;
     esac
     ;;

@@ -27,7 +27,7 @@ fn an_image_with_the_programs_is_put_right_without_a_network_and_then_left_alone
     node.shell(NEGLECTED)?;
     let keys = "registry_mirrors.'docker.io' = 'https://hub.invalid'";
     let cluster = "version = '1.34'\nimage_repository = 'registry.invalid/k8s'";
-    assert!(node.prepare(keys, cluster, "")?.starts_with("warning: the system has no time daemon"));
+    assert!(node.prepare(keys, cluster, "")?.contains("warning: the system has no time daemon"));
     assert!(node.shell("cat /lab/behind")?.parse::<i64>()?.abs() < 10);
     node.expect(&[
         ("cat /etc/fstab", "# a swap file\nLABEL=swap /swap ext4 defaults\n#/swap/file\tnone\tswap\tsw 0 0"),

@@ -4,6 +4,7 @@ mod address;
 mod api;
 mod backend;
 mod connections;
+mod haproxy;
 mod openshift;
 
 use anyhow::Result;

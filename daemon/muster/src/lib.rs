@@ -1,8 +1,8 @@
 //! The muster daemon and its command line.
 //!
 //! Imports point one way: `cli`, `doctor`, `daemon`, `api` → `reload`, `health`, `backup` → `reconciler`, `roster` →
-//! `install`, `steps`, `cluster` → the protocol servers → `boot_files`, `documents`, `former_images` → `render`,
-//! `images`, `loaders`, `ssh` → `discovery` → `tracker`, `address_book`, `witness`, `store`, `config`.
+//! `install`, `steps`, `cluster` → the protocol servers, `balancer` → `boot_files`, `documents`, `former_images` →
+//! `render`, `images`, `loaders`, `ssh` → `discovery` → `tracker`, `address_book`, `witness`, `store`, `config`.
 
 pub mod address_book;
 pub mod api;

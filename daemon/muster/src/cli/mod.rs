@@ -83,7 +83,7 @@ async fn run(config_path: &Path, command: Command) -> anyhow::Result<ExitCode> {
         Command::Machine(MachineCommand::Replace(wanted)) => {
             return replace::replace(config_path, &client()?, wanted).await;
         }
-        Command::Cluster(command) => cluster::run(|| Ok(client()?), command).await?,
+        Command::Cluster(command) => cluster::run(config_path, || Ok(client()?), command).await?,
         Command::Leases(format) => machines::leases(&client()?, format).await?,
         Command::Install { names, wipe, hold, dry_run, force } => {
             let action = format!("install?wipe={wipe}&hold={hold}&dry_run={dry_run}&force={force}");

@@ -1,5 +1,9 @@
 //! `muster cluster`.
 
+mod haproxy;
+
+use std::path::Path;
+
 use anyhow::ensure;
 use clap::Subcommand;
 use hyper::Method;
@@ -45,9 +49,11 @@ pub(super) enum ClusterCommand {
     },
     /// Print the administrator's kubeconfig of a cluster that muster made
     Kubeconfig { name: ClusterName },
+    /// Print an HAProxy configuration for a cluster; needs no daemon where addresses are reserved
+    Haproxy { name: ClusterName },
 }
 
-pub(super) async fn run(client: impl Fn() -> anyhow::Result<Client>, command: ClusterCommand) -> anyhow::Result<()> {
+pub(super) async fn run(config_path: &Path, client: impl Fn() -> anyhow::Result<Client>, command: ClusterCommand) -> anyhow::Result<()> {
     match command {
         ClusterCommand::List(format) => list(&client()?, format).await,
         ClusterCommand::Status { name, format } => status(&client()?, &name, format).await,
@@ -61,6 +67,7 @@ pub(super) async fn run(client: impl Fn() -> anyhow::Result<Client>, command: Cl
             }
             order(client()?, &name, "destroy").await
         }
+        ClusterCommand::Haproxy { name } => haproxy::print(config_path, &name).await,
         ClusterCommand::Kubeconfig { name } => {
             output::line(client()?.get::<Secret>(&format!("/v1/clusters/{name}/kubeconfig")).await?.expose())
         }

@@ -1,10 +1,12 @@
 //! The load balancer: which ports a cluster has, who is behind each, and who gets a connection.
 
+mod outsiders;
 mod pool;
 mod service;
 #[cfg(test)]
 mod tests;
 
+pub use outsiders::outsiders;
 pub use pool::{
     CONNECT_TIMEOUT, Change, FAILURES_TO_LEAVE, Health, Outcome, PASSES_TO_JOIN, PROBE_PAUSE, PROBE_TIMEOUT, Pool,
 };

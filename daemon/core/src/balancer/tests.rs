@@ -1,6 +1,11 @@
 use std::{net::Ipv4Addr, time::Duration};
 
 use super::*;
+use crate::{
+    cluster::Role,
+    facts::InstallId,
+    lifecycle::{Seat, SeatId, Standing},
+};
 
 const CLIENT: Ipv4Addr = Ipv4Addr::new(10, 0, 1, 200);
 const BOTH: Fronts = Fronts { api: Some(Ipv4Addr::new(10, 0, 1, 2)), ingress: Some(Ipv4Addr::new(10, 0, 1, 3)) };
@@ -112,4 +117,27 @@ fn a_backend_that_moves_starts_anew_and_the_others_keep_their_health() {
     assert_eq!(pool.record(&backend(2), Outcome::Passed), None);
     assert_eq!(order(&mut pool, CLIENT), "m1");
     assert!(pool.backends()[2].1.reason().unwrap().contains("no address"));
+}
+
+#[test]
+fn an_old_cluster_keeps_the_vip_until_the_new_one_begins() {
+    let seat = |cluster: &str, standing| Seat {
+        cluster: cluster.parse().unwrap(),
+        role: Role::ControlPlane,
+        id: SeatId(InstallId(1)),
+        standing,
+        since: jiff::Timestamp::UNIX_EPOCH,
+        may_reset: false,
+        trouble: None,
+    };
+    let (one, two) = (backend(1).machine, backend(2).machine);
+    let is_out = |first: Standing, second: Seat| {
+        let out = outsiders(&"prod".parse().unwrap(), &[(&one, &seat("prod", first)), (&two, &second)]);
+        [&one, &two].map(|name| out.contains(name))
+    };
+    assert_eq!(is_out(Standing::Dismissed, seat("prod", Standing::Dismissed)), [false, false]);
+    assert_eq!(is_out(Standing::Founding, seat("prod", Standing::Dismissed)), [false, true]);
+    assert_eq!(is_out(Standing::Member, seat("prod", Standing::Draining)), [false, false]);
+    assert_eq!(is_out(Standing::Member, seat("prod", Standing::Removing)), [false, true]);
+    assert_eq!(is_out(Standing::Member, seat("test", Standing::Member)), [false, true]);
 }

@@ -23,7 +23,16 @@ pub fn balanced_clusters(config: &Config) -> impl Iterator<Item = &Cluster> {
 pub(super) fn served(app: &App, config: &Config, layout: &Layout) -> Vec<Listener> {
     let addresses = |machine: &Machine| app.addresses(machine);
     let living = balanced_clusters(config).filter(|cluster| !app.tracker.cluster(&cluster.name).destroyed);
-    living.flat_map(|cluster| listeners_of(config, layout, cluster, addresses)).collect()
+    let of_cluster = |cluster: &Cluster| {
+        let records: Vec<_> =
+            config.members(&cluster.name).map(|(it, _)| (&it.name, app.tracker.record(&it.name))).collect();
+        let seats: Vec<_> = records.iter().filter_map(|(name, record)| Some((*name, record.seat.as_ref()?))).collect();
+        let outsiders = balancer::outsiders(&cluster.name, &seats);
+        let mut listeners = listeners_of(config, layout, cluster, addresses);
+        listeners.iter_mut().for_each(|it| it.backends.retain(|backend| !outsiders.contains(&backend.machine)));
+        listeners
+    };
+    living.flat_map(of_cluster).collect()
 }
 
 /// `addresses` gives a machine's reserved and leased ones, the likeliest first.

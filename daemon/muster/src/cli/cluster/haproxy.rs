@@ -34,20 +34,27 @@ pub(super) async fn print(config_path: &Path, name: &ClusterName) -> anyhow::Res
         })
     };
     let mut listeners = plan(&Addresses::new());
-    let unreserved: Vec<_> = backends(&listeners).into_iter().filter(|(_, ip)| ip.is_none()).map(|(it, _)| it).collect();
+    let unreserved: Vec<_> =
+        backends(&listeners).into_iter().filter(|(_, ip)| ip.is_none()).map(|(it, _)| it).collect();
     if let Some(first) = unreserved.first() {
-        let mend = || format!("{first} has no `ip` on the cluster's network; give it one, or let the daemon tell its lease");
+        let mend =
+            || format!("{first} has no `ip` on the cluster's network; give it one, or let the daemon tell its lease");
         listeners = plan(&leased(&config).await.with_context(mend)?);
     }
     let found = backends(&listeners);
     for machine in &unreserved {
         match found[machine] {
-            Some(address) => eprintln!("muster: {machine} has {address} only by a lease, which may change; give it an `ip`"),
+            Some(address) => {
+                eprintln!("muster: {machine} has {address} only by a lease, which may change; give it an `ip`")
+            }
             None => eprintln!("muster: {machine} is left out, since it has no address yet; give it an `ip`"),
         }
     }
     if let Some(empty) = listeners.iter().find(|it| it.backends.iter().all(|backend| backend.address.is_none())) {
-        bail!("nothing would be behind port {}; declare the machines of {name}, each with an `ip`", empty.address.port());
+        bail!(
+            "nothing would be behind port {}; declare the machines of {name}, each with an `ip`",
+            empty.address.port()
+        );
     }
     output::line(&haproxy_config(&listeners))
 }

@@ -53,7 +53,11 @@ pub(super) enum ClusterCommand {
     Haproxy { name: ClusterName },
 }
 
-pub(super) async fn run(config_path: &Path, client: impl Fn() -> anyhow::Result<Client>, command: ClusterCommand) -> anyhow::Result<()> {
+pub(super) async fn run(
+    config_path: &Path,
+    client: impl Fn() -> anyhow::Result<Client>,
+    command: ClusterCommand,
+) -> anyhow::Result<()> {
     match command {
         ClusterCommand::List(format) => list(&client()?, format).await,
         ClusterCommand::Status { name, format } => status(&client()?, &name, format).await,

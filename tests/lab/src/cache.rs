@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use crate::{note, wait_until};
+use crate::{note, wait_for};
 
 /// Each holder of a lock has deadlines of its own, but many may be queueing.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(6 * 3600);
@@ -75,15 +75,25 @@ impl Cache {
 
     /// Excludes other threads and processes until the file is closed.
     pub(crate) fn lock(&self, name: &str) -> Result<File> {
+        self.lock_one_of(&[name])
+    }
+
+    /// Takes whichever of these locks is free first.
+    pub(crate) fn lock_one_of(&self, names: &[&str]) -> Result<File> {
+        wait_for(&format!("one of the locks {names:?} in {}", self.directory.display()), LOCK_TIMEOUT, || {
+            names.iter().find_map(|name| self.try_lock(name).transpose()).transpose()
+        })
+    }
+
+    fn try_lock(&self, name: &str) -> Result<Option<File>> {
         let path = self.directory.join(format!("{name}.lock"));
         let file = File::create(&path).with_context(|| format!("cannot open {}", path.display()))?;
         give_to_owner_of_parent(&path)?;
-        wait_until(&path.to_string_lossy(), LOCK_TIMEOUT, || match file.try_lock() {
-            Ok(()) => Ok(true),
-            Err(TryLockError::WouldBlock) => Ok(false),
+        match file.try_lock() {
+            Ok(()) => Ok(Some(file)),
+            Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error.into()),
-        })?;
-        Ok(file)
+        }
     }
 }
 
@@ -119,6 +129,15 @@ mod tests {
         let first = cache.get("sample", 1, |out| files::write(&out.join("file"), "one"))?;
         assert_eq!(cache.get("sample", 1, |_| bail!("made again"))?, first);
         assert_ne!(cache.get("sample", 2, |_| Ok(()))?, first);
+        Ok(())
+    }
+
+    #[test]
+    fn a_second_comer_takes_the_lock_that_is_left() -> Result<()> {
+        let directory = files::scratch_directory()?;
+        let cache = Cache::at(directory.path())?;
+        let _held = (cache.lock_one_of(&["a", "b"])?, cache.lock_one_of(&["a", "b"])?);
+        assert!(cache.try_lock("a")?.is_none() && cache.try_lock("b")?.is_none());
         Ok(())
     }
 

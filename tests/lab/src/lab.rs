@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
+use std::thread::available_parallelism;
 
 use anyhow::Result;
 use tempfile::TempDir;
@@ -14,23 +15,34 @@ use crate::{ControlPlane, Daemon, Disk, Hardware, Namespace, Site, Vm, artefacts
 pub const BRIDGE: &str = "lab0";
 pub const SERVER_IP: Ipv4Addr = Ipv4Addr::new(192, 168, 25, 1);
 
+/// Emulated machines that compete for a CPU miss their deadlines, so a story waits for a seat, and a seat needs a CPU.
+fn seats() -> &'static [&'static str] {
+    let seats = &["story", "second-story"];
+    &seats[..seats.len().min(available_parallelism().map_or(1, usize::from))]
+}
+
 pub struct Lab {
     namespace: Namespace,
     directory: TempDir,
-    /// Emulated machines that compete for the CPU miss their deadlines, so stories take turns.
-    _turn: File,
+    _seats: Vec<File>,
 }
 
 impl Lab {
-    /// Waits for any other story to end, runs this one, and removes all that it made.
+    /// Waits for its turn, runs this story, and removes all that it made. One other story may run beside it.
     ///
     /// If the story fails or panics, the ends of muster's log and of the serial consoles are shown.
     pub fn run<T>(story: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        let lab = Self {
-            _turn: Cache::open()?.lock("story")?,
-            namespace: Namespace::new()?,
-            directory: files::scratch_directory()?,
-        };
+        Self::run_on(vec![Cache::open()?.lock_one_of(seats())?], story)
+    }
+
+    /// The same with no other story beside it, for one that keeps two machines busy.
+    pub fn run_alone<T>(story: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let cache = Cache::open()?;
+        Self::run_on(seats().iter().map(|seat| cache.lock(seat)).collect::<Result<_>>()?, story)
+    }
+
+    fn run_on<T>(seats: Vec<File>, story: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let lab = Self { _seats: seats, namespace: Namespace::new()?, directory: files::scratch_directory()? };
         lab.namespace.add_bridge(BRIDGE, &format!("{SERVER_IP}/24"))?;
         story(&lab).inspect_err(|_| lab.show_logs())
     }

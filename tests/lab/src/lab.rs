@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use crate::cache::Cache;
 use crate::process::tail;
-use crate::{ControlPlane, Daemon, Disk, Hardware, Namespace, Site, Vm, artefacts, files, interrupted, note};
+use crate::{ControlPlane, Daemon, Disk, Hardware, Namespace, Registry, Site, Vm, artefacts, files, interrupted, note};
 
 pub const BRIDGE: &str = "lab0";
 pub const SERVER_IP: Ipv4Addr = Ipv4Addr::new(192, 168, 25, 1);
@@ -83,6 +83,10 @@ impl Lab {
 
     pub fn control_plane(&self) -> Result<ControlPlane> {
         ControlPlane::start(&self.namespace, SERVER_IP, &SERVER_IP.to_string(), self.directory())
+    }
+
+    pub fn registry(&self) -> Result<Registry> {
+        Registry::start(&self.namespace, SERVER_IP, self.directory())
     }
 
     /// `Guest::Base` fits in 512 MiB, and `Guest::Node` runs in 2048.

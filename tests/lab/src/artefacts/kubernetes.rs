@@ -11,21 +11,30 @@ use crate::command::is_on_path;
 use crate::process::run_long;
 use crate::{files, tethered};
 
-const VERSION: &str = "1.34.3";
+pub(super) const VERSION: &str = "1.34.3";
 const PROGRAMS: [&str; 5] = ["kubeadm", "kubectl", "kubelet", "kube-apiserver", "kube-controller-manager"];
 
 /// The directory that holds kubeadm, kubectl, kubelet and the control plane's programs.
 pub fn kubernetes() -> Result<PathBuf> {
-    Cache::open()?.get("kubernetes", (VERSION, PROGRAMS), |out| {
+    fetch("kubernetes", &PROGRAMS)
+}
+
+/// The directory that holds kube-scheduler and kube-proxy, which only a cluster that runs pods needs.
+pub(super) fn scheduler_and_proxy() -> Result<PathBuf> {
+    fetch("scheduler-and-proxy", &["kube-scheduler", "kube-proxy"])
+}
+
+fn fetch(name: &str, programs: &[&str]) -> Result<PathBuf> {
+    Cache::open()?.get(name, (VERSION, programs), |out| {
         if is_on_path("micromamba") {
-            from_conda_forge(out)
+            from_conda_forge(programs, out)
         } else {
-            from_release(&format!("https://dl.k8s.io/release/v{VERSION}/bin/linux/amd64"), out)
+            from_release(&format!("https://dl.k8s.io/release/v{VERSION}/bin/linux/amd64"), programs, out)
         }
     })
 }
 
-fn from_conda_forge(out: &Path) -> Result<()> {
+fn from_conda_forge(programs: &[&str], out: &Path) -> Result<()> {
     let scratch = files::scratch_directory()?;
     let prefix = scratch.path().join("environment");
     run_long(
@@ -37,11 +46,11 @@ fn from_conda_forge(out: &Path) -> Result<()> {
             .arg(&prefix)
             .args(["server", "node", "client"].map(|part| format!("kubernetes-{part}={VERSION}"))),
     )?;
-    PROGRAMS.iter().try_for_each(|name| files::copy(&prefix.join("bin").join(name), &out.join(name)))
+    programs.iter().try_for_each(|name| files::copy(&prefix.join("bin").join(name), &out.join(name)))
 }
 
-fn from_release(url: &str, out: &Path) -> Result<()> {
-    for name in PROGRAMS {
+fn from_release(url: &str, programs: &[&str], out: &Path) -> Result<()> {
+    for name in programs {
         let (program, checksum) = (out.join(name), out.join(format!("{name}.sha256")));
         download(&format!("{url}/{name}"), &program)?;
         download(&format!("{url}/{name}.sha256"), &checksum)?;
@@ -93,7 +102,7 @@ mod tests {
     fn a_release_is_downloaded_and_made_executable() -> Result<()> {
         crate::skip_unless_enabled!();
         let out = files::scratch_directory()?;
-        from_release(&release_server("abc")?, out.path())?;
+        from_release(&release_server("abc")?, &PROGRAMS, out.path())?;
         for program in PROGRAMS.map(|name| out.path().join(name)) {
             assert_eq!(files::read(&program)?, b"abc");
             assert_eq!(program.metadata()?.permissions().mode() & 0o777, 0o755);
@@ -105,7 +114,7 @@ mod tests {
     fn a_download_that_differs_from_its_checksum_is_refused() -> Result<()> {
         crate::skip_unless_enabled!();
         let out = files::scratch_directory()?;
-        let error = from_release(&release_server("ab")?, out.path()).unwrap_err();
+        let error = from_release(&release_server("ab")?, &PROGRAMS, out.path()).unwrap_err();
         assert!(error.to_string().ends_with(&format!("but {SHA256_OF_ABC} is published")));
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! What the lab downloads or builds. Each function returns a cached result, making it if need be.
 
 mod arm64;
+mod containers;
 mod controller;
 mod debian;
 mod firewalls;
@@ -19,6 +20,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 pub use arm64::arm64_ramdisk;
+pub(crate) use containers::{ContainerImage, container_images, registry_program};
 pub(crate) use controller::unpack_controller;
 use debian::DEBIAN_13;
 pub use firewalls::firewalls;

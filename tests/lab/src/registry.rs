@@ -38,7 +38,7 @@ impl Registry {
         Ok(registry)
     }
 
-    /// `ADDRESS:PORT`, with which the names of its images begin.
+    /// `ADDRESS:PORT`
     pub fn host(&self) -> &str {
         &self.host
     }

@@ -9,6 +9,7 @@ mod firmware;
 mod host_network;
 mod images;
 mod networks;
+mod new_cluster;
 mod package;
 mod real_iso;
 mod secure_boot;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use muster_lab::{
-    CommandExt, Daemon, Firmware, Guest, Hardware, Lab, NODE, NODE_IP, NODE_MAC, Registry, Site, Vm, note,
+    CommandExt, Daemon, Firmware, Guest, Hardware, Lab, NODE, NODE_IP, NODE_MAC, Registry, Site, Vm,
     skip_unless_enabled, wait_until,
 };
 use serde_json::json;
@@ -98,7 +98,6 @@ fn both_nodes_are_as_declared(kubectl: &Kubectl) -> Result<()> {
     assert_eq!(server, format!("https://{API_VIP}:6443"));
 
     let table = kubectl.run("get nodes --no-headers")?;
-    note(&table);
     let rows: Vec<Vec<&str>> = table.lines().map(|row| row.split_whitespace().take(3).collect()).collect();
     assert_eq!(rows, [[FOUNDER, "Ready", "control-plane"], [WORKER, "Ready", "<none>"]]);
 

@@ -11,5 +11,6 @@ mod images;
 mod networks;
 mod new_cluster;
 mod package;
+mod preparation;
 mod real_iso;
 mod secure_boot;

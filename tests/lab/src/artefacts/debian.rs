@@ -80,6 +80,15 @@ impl Archive {
         Ok(unpacked)
     }
 
+    /// Into a directory that lives as long as `self`.
+    pub(super) fn download_with_dependencies(&self, packages: &[&str]) -> Result<PathBuf> {
+        let downloads = TempDir::new_in(&self.state)?.keep();
+        let mut apt = self.apt("apt-get");
+        apt.args(["install", "--yes", "--download-only", "--no-install-recommends", "-o"]);
+        run_long(apt.arg(format!("Dir::Cache::Archives={}", downloads.display())).args(packages))?;
+        Ok(downloads)
+    }
+
     /// The real package behind a metapackage.
     pub(super) fn dependency_of(&self, package: &str) -> Result<String> {
         let listing = self.apt("apt-cache").args(["depends", package]).checked()?;

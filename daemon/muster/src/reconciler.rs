@@ -118,8 +118,8 @@ async fn persevere(app: App, name: MachineName, work: Work) {
 /// Ends as [`persevere`] does.
 async fn leave(app: App, name: MachineName, departure: Departure) {
     while let Some(machine) = app.machine(name.as_str()) {
-        let trouble = cluster::depart(&app, &machine, &departure).await;
-        record_input(&app, &name, Input::Seat(SeatInput::Departed { departure: departure.clone(), trouble })).await;
+        let end = cluster::depart(&app, &machine, &departure).await;
+        record_input(&app, &name, Input::Seat(SeatInput::Departed { departure: departure.clone(), end })).await;
         sleep(RETRY).await;
     }
 }

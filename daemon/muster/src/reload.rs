@@ -95,6 +95,7 @@ pub async fn reload(app: App) -> Result<Reloaded, ReloadError> {
     let mut warnings =
         Vec::from_iter(settled.await.err().map(|error| format!("cannot update the stored machines: {error}")));
     warnings.extend(app.loaders.refresh(&new.server).await.err().map(|error| chain(&error)));
+    warnings.extend(new.clusters.values().filter_map(|cluster| crate::cluster::awaits_rebuild(&app, cluster)));
     app.refused_reload.send_replace(None);
     app.reloads.send_replace(());
 

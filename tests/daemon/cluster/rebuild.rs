@@ -12,6 +12,7 @@ use super::{
 
 const VIP: &str = "api_vip = '10.20.0.2'\n";
 const KUBE_VIP: &str = "load_balancer = 'kube-vip'\n";
+const SECRET: &str = "{apiVersion: v1, kind: Secret, metadata: {name: pin}, stringData: {pin: 8675309123}}";
 const MANIFEST: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: declared}}";
 
 #[test]
@@ -28,6 +29,7 @@ fn each_rebuild_makes_a_new_cluster_and_destroy_touches_no_machine() -> Result<(
     it_is_destroyed_and_taken_up_again(&site)?;
     it_is_found_again_after_the_database_is_lost(&mut site)?;
     a_renewed_kubeconfig_is_taken_over(&site)?;
+    a_refused_manifest_is_named_and_keeps_its_secret(&site)?;
     nothing_is_ordered_unless_everything_is_in_order(&site)?;
 
     site.rig.edit(VIP, "")?;
@@ -44,8 +46,10 @@ fn each_rebuild_makes_a_new_cluster_and_destroy_touches_no_machine() -> Result<(
     site.rig.edit("cni = ", &format!("{VIP}{KUBE_VIP}cni = "))?;
     site.cli("reload")?;
     assert_has(site.cli("cluster list")?, &["made with the endpoint 10.20.0.13:6443"]);
+    site.cli(&format!("backup {}", site.rig.path("backup").display()))?;
     rebuild(&mut site, |site| ["cp1", "w1"].into_iter().try_for_each(|name| site.install(name, &[])))?;
-    kube_vip_holds_the_address(&site)
+    kube_vip_holds_the_address(&site)?;
+    a_backup_from_before_the_rebuild_is_brought_up_to_date(&mut site)
 }
 
 fn it_is_destroyed_and_taken_up_again(site: &NewSite) -> Result<()> {
@@ -64,12 +68,21 @@ fn it_is_destroyed_and_taken_up_again(site: &NewSite) -> Result<()> {
 }
 
 fn it_is_found_again_after_the_database_is_lost(site: &mut NewSite) -> Result<()> {
+    // Without this file it looks like a cluster that someone else has made.
+    site.cli("ssh cp1 mv /var/lib/muster-join.seat /root")?;
     site.rig.daemon.kill()?;
     for file in ["muster.db", "muster.db-wal", "muster.db-shm"] {
         fs::remove_file(site.rig.path("state").join(file))?;
     }
     site.rig.daemon.start()?;
+    assert_has(site.refusal("install cp1 --wipe")?, &["cp1 runs the API server of a cluster", "--force"]);
+
+    // An order that is given and taken back while the cluster is unknown must not cost it its etcd.
     site.cli("resume w1 cp1 --from join")?;
+    site.wait_for_status("cp1", "a cluster that muster did not make")?;
+    ["install cp1 --wipe --force", "cancel cp1"].iter().try_for_each(|words| site.cli(words).map(drop))?;
+    site.cli("ssh cp1 mv /root/muster-join.seat /var/lib")?;
+    site.cli("resume cp1")?;
     site.wait_until_ready()?;
     assert_eq!([site.runs("cp1")?, site.runs("w1")?], ["init", "join"]);
     Ok(())
@@ -85,6 +98,15 @@ fn a_renewed_kubeconfig_is_taken_over(site: &NewSite) -> Result<()> {
     Ok(())
 }
 
+fn a_refused_manifest_is_named_and_keeps_its_secret(site: &NewSite) -> Result<()> {
+    fs::write(site.rig.path("own.yaml"), SECRET)?;
+    site.cli("reload")?;
+    site.rig.daemon.wait_for_log("own.yaml: Secret pin: it is refused")?;
+    assert_has(site.cli("cluster list")?, &["forming", "cannot apply the manifest"]);
+    assert!(!site.rig.daemon.log()?.contains("8675309123"));
+    Ok(fs::write(site.rig.path("own.yaml"), MANIFEST)?)
+}
+
 fn nothing_is_ordered_unless_everything_is_in_order(site: &NewSite) -> Result<()> {
     assert_has(site.cli("cluster rebuild prod --wipe --dry-run")?, &["cp1: it would", "nothing is ordered"]);
     for file in ["own.yaml", "kernel"] {
@@ -92,6 +114,11 @@ fn nothing_is_ordered_unless_everything_is_in_order(site: &NewSite) -> Result<()
         assert_has(site.refusal("cluster rebuild prod --wipe")?, &["nothing was changed", file]);
         fs::rename(site.rig.path("aside"), site.rig.path(file))?;
     }
+    let settings = fs::read_to_string(site.rig.path("kubeadm.yaml"))?;
+    fs::write(site.rig.path("kubeadm.yaml"), format!("{settings}apiServer: {{certSans: [typo]}}"))?;
+    site.cli("reload")?;
+    assert_has(site.refusal("cluster rebuild prod --wipe")?, &["kubeadm on cp1 refuses", "certSans"]);
+    fs::write(site.rig.path("kubeadm.yaml"), settings)?;
     site.rig.edit("[machine.w1]", "[machine.w1]\nprotected = true")?;
     site.cli("reload")?;
     assert_has(site.refusal("cluster rebuild prod --wipe")?, &["nothing was changed", "w1 is protected"]);
@@ -127,4 +154,17 @@ fn kube_vip_holds_the_address(site: &NewSite) -> Result<()> {
     assert!(!pod.contains("super-admin"), "{pod}");
     fs::write(site.rig.path("kube-vip.json"), pod)?;
     site.kubectl("create --dry-run=server --validate=strict --filename=kube-vip.json").map(drop)
+}
+
+fn a_backup_from_before_the_rebuild_is_brought_up_to_date(site: &mut NewSite) -> Result<()> {
+    site.rig.daemon.kill()?;
+    site.cli(&format!("restore {}", site.rig.path("backup").display()))?;
+    site.rig.daemon.start()?;
+    site.cli("resume w1 --from join")?;
+    site.wait_for_status("w1", "--from join --accept-new-key")?;
+    let commands = ["cluster destroy prod --yes", "resume cp1 w1 --from join --accept-new-key", "cluster create prod"];
+    commands.iter().try_for_each(|words| site.cli(words).map(drop))?;
+    site.wait_until_ready()?;
+    assert_eq!([site.runs("cp1")?, site.runs("w1")?], ["init", "join"]);
+    site.kubectl("get configmap by-hand").map(drop)
 }

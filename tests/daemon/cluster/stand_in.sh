@@ -71,7 +71,12 @@ report() {
 }
 
 case "${0##*/} $*" in
-'kubeadm init phase '*) exec /opt/kubernetes/kubeadm "$@" ;;
+'kubeadm init phase upload-certs '*)
+    # Later releases use the API server at this address.
+    for settings; do :; done
+    ip -o address | grep -qF " $(sed -n 's/.*"advertiseAddress":"\([^"]*\)".*/\1/p' "$settings")/"
+    exec /opt/kubernetes/kubeadm "$@"
+    ;;
 'kubeadm join '* | 'kubeadm init '*)
     echo "$1" >>/lab/runs
     [ ! -e /lab/preflight ] || exec /opt/kubernetes/kubeadm "$@"

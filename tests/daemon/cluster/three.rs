@@ -47,7 +47,8 @@ fn three_control_planes_take_turns_through_mishaps_and_outlive_the_first() -> Re
     they_come_in_any_order_and_muster_is_killed_twice(&mut site)?;
     the_cluster_is_as_declared(&site)?;
     a_worker_is_drained_before_its_reinstall_and_returns_without_one(&site)?;
-    the_first_control_plane_dies_and_is_replaced(&mut site)
+    the_first_control_plane_dies_and_is_replaced(&mut site)?;
+    a_renamed_control_plane_is_taken_out_before_its_reinstall(&site)
 }
 
 fn they_come_in_any_order_and_muster_is_killed_twice(site: &mut NewSite) -> Result<()> {
@@ -114,10 +115,18 @@ fn the_cluster_is_as_declared(site: &NewSite) -> Result<()> {
     assert_has(marks()?, &[r#""example.com/rack":"r1""#, "dedicated"]);
     site.kubectl("taint node w1 by-hand:NoSchedule")?;
     site.rig.edit("'example.com/rack' = 'r1' }\ntaints = ['dedicated=db:NoSchedule']", "row = 'b' }")?;
+    site.rig.edit("172.20.0.0/16", "172.21.0.0/16")?;
+    site.rig.edit("'10.20.0.2'", "'10.20.0.3'")?;
     site.cli("reload")?;
+    site.rig.daemon.wait_for_log("was made with the endpoint 10.20.0.2:6443, and keeps that until")?;
     wait_until("the new label", SLOW, || Ok(marks()?.contains(r#""row":"b""#)))?;
     let now = marks()?;
     assert!(now.contains("by-hand") && !now.contains("dedicated") && !now.contains("rack"), "{now}");
+    assert_has(site.kubectl("get configmap/kube-flannel-cfg --output=yaml")?, &["172.20.0.0/16"]);
+    assert_eq!(site.status()?["balancer"][0]["address"], "10.20.0.2:6443");
+    site.rig.edit("172.21.0.0/16", "172.20.0.0/16")?;
+    site.rig.edit("'10.20.0.3'", "'10.20.0.2'")?;
+    site.cli("reload")?;
     Ok(())
 }
 
@@ -139,8 +148,15 @@ fn a_worker_is_drained_before_its_reinstall_and_returns_without_one(site: &NewSi
     site.cli("wait w1 --for joined --timeout 1m")?;
     assert!(!is_cordoned()? && site.runs("w1")? == "join");
 
+    let mut second = order("second.log")?;
+    site.wait_for_status("w1", "cannot evict the pod")?;
+    // A pod that tolerates the cordon comes after it, and is not waited for.
+    let began = site.kubectl("get node w1 --output=jsonpath={.metadata.annotations.muster/drained-since}")?;
+    wait_until("the next second", SLOW, || Ok(format!("{:.0}", jiff::Timestamp::now()) > began))?;
+    site.kubectl(r#"run late --image=late --overrides={"spec":{"nodeName":"w1"}}"#)?;
     site.kubectl("delete pdb db")?;
-    assert!(order("second.log")?.wait(SLOW)?.success());
+    assert!(second.wait(SLOW)?.success());
+    assert_eq!(site.kubectl("get pod late --output=jsonpath={.metadata.deletionTimestamp}")?, "");
     assert_has(fs::read_to_string(site.rig.path("second.log"))?, &["draining its node", "has left its cluster"]);
     assert_eq!(site.kubectl("get node/w1 pod/db --ignore-not-found")?, "");
     site.cli("cancel w1")?;
@@ -171,7 +187,15 @@ fn the_first_control_plane_dies_and_is_replaced(site: &mut NewSite) -> Result<()
     assert_eq!((site.runs("cp2")?.as_str(), etcd_members(site, "cp2")?.len()), ("join", 3));
     assert_has(site.cli(replace)?, &["nothing to do; it is joined"]);
 
-    assert_has(site.cli("install cp3 --wipe")?, &["has left its cluster"]);
+    Ok(())
+}
+
+/// Under its new name muster has no record of it, and finds it by its address.
+fn a_renamed_control_plane_is_taken_out_before_its_reinstall(site: &NewSite) -> Result<()> {
+    site.rig.edit("[machine.cp3]", "[machine.third]")?;
+    site.cli("reload")?;
+    assert_has(site.cli("install third --wipe")?, &["has left its cluster"]);
+    assert_eq!(site.kubectl("get node cp3 --ignore-not-found")?, "");
     assert_eq!(etcd_members(site, "cp2")?, ["cp1 https://10.20.0.13:2380", "cp2 https://10.20.0.14:2380"]);
     site.kubectl("get proxies/front").map(drop)
 }

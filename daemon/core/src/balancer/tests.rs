@@ -127,7 +127,8 @@ fn an_old_cluster_keeps_the_vip_until_the_new_one_begins() {
         id: SeatId(InstallId(1)),
         standing,
         since: jiff::Timestamp::UNIX_EPOCH,
-        may_reset: false,
+        was_admitted: false,
+        follows: None,
         trouble: None,
     };
     let (one, two) = (backend(1).machine, backend(2).machine);

@@ -16,9 +16,9 @@ pub struct EtcdMember {
 }
 
 impl EtcdMember {
+    /// The address counts too, since a member has no name until it starts, and keeps it if its machine is renamed.
     pub fn is_of(&self, machine: &MachineName, addresses: &[Ipv4Addr]) -> bool {
-        self.name == machine.as_str()
-            || (self.name.is_empty() && self.address.is_some_and(|address| addresses.contains(&address)))
+        self.name == machine.as_str() || self.address.is_some_and(|address| addresses.contains(&address))
     }
 
     pub fn label(&self) -> String {
@@ -85,7 +85,7 @@ mod tests {
     }
 
     #[test]
-    fn a_member_that_never_started_is_known_by_its_address() {
+    fn a_member_is_known_by_its_name_or_its_address() {
         let (address, machine) = (Ipv4Addr::new(10, 0, 0, 2), "cp2".parse().unwrap());
         let member = |name: &str| EtcdMember {
             id: 1,
@@ -95,6 +95,6 @@ mod tests {
             is_healthy: false,
         };
         assert!(member("").is_of(&machine, &[address]) && member("cp2").is_of(&machine, &[]));
-        assert!(!member("").is_of(&machine, &[]) && !member("cp3").is_of(&machine, &[address]));
+        assert!(!member("").is_of(&machine, &[]) && member("renamed").is_of(&machine, &[address]));
     }
 }

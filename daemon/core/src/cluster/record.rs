@@ -1,5 +1,8 @@
 //! What is stored of a cluster that muster makes. Its JSON is a stored format, as a machine's is.
 
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv4Net;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +22,10 @@ pub struct Founded {
     pub by: MachineName,
     /// The administrator's.
     pub kubeconfig: Secret,
+    /// This and the next stay in force until a rebuild, whatever is declared meanwhile.
+    pub pod_subnet: Ipv4Net,
+    /// If muster's balancer held it.
+    pub api_vip: Option<Ipv4Addr>,
     /// The manifests that it has been given.
     #[serde(default)]
     pub applied: Vec<Sha256>,

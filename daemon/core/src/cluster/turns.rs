@@ -52,7 +52,7 @@ pub enum Ahead {
     Leaver(MachineName),
     OwnDeparture(Option<String>),
     OtherSeat { name: MachineName, cluster: ClusterName, role: Role },
-    OldApiServer(MachineName),
+    OldApiServer { name: MachineName, is_ordered: bool },
     TakenEndpoint,
 }
 
@@ -128,7 +128,7 @@ impl<'a> Roll<'a> {
         }
         let running = self.declared_control_planes().find(|other| other.serves_api);
         running
-            .map(|other| Ahead::OldApiServer(other.name.clone()))
+            .map(|other| Ahead::OldApiServer { name: other.name.clone(), is_ordered: other.record.order.is_some() })
             .or(self.is_endpoint_taken.then_some(Ahead::TakenEndpoint))
     }
 
@@ -176,10 +176,13 @@ impl fmt::Display for Ahead {
             Self::OtherSeat { name, cluster, role } => {
                 write!(out, "it is still a {role} of cluster {cluster}; `muster install {name} --wipe` moves it")
             }
-            Self::OldApiServer(name) => write!(
+            Self::OldApiServer { name, is_ordered: true } => {
+                write!(out, "{name} still runs the API server of the old cluster; restart it into its reinstall")
+            }
+            Self::OldApiServer { name, is_ordered: false } => write!(
                 out,
-                "{name} runs the API server of an earlier cluster; restart it into its reinstall or switch it off, \
-                 or keep that cluster with `muster resume {name} --from join`"
+                "{name} runs the API server of an earlier cluster; switch it off, or keep that cluster with \
+                 `muster resume {name} --from join`"
             ),
             Self::TakenEndpoint => {
                 write!(

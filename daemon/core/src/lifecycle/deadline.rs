@@ -102,7 +102,14 @@ impl Record {
             State::Rebooting => {
                 vec![wait(self.since, limits.reboot, Some(Step::Reboot), "the installed system to answer over SSH")]
             }
-            State::Joining => vec![wait(self.called, limits.join, Some(Step::Join), "its node to be Ready")],
+            State::Joining => {
+                let expected = match self.standing() {
+                    Some(Standing::Founding) => "`kubeadm init` to succeed",
+                    Some(Standing::Joining) => "its node to join",
+                    _ => "its node to be Ready",
+                };
+                vec![wait(self.called, limits.join, Some(Step::Join), expected)]
+            }
         };
         let draining = self.seat.as_ref().filter(|seat| seat.standing == Standing::Draining).map(|seat| seat.since);
         waits

@@ -38,7 +38,7 @@ pub use record::{
 pub use report::{BadReport, Report, Stage};
 pub use rescue::{RamdiskBoot, Rescue, RescueRequest};
 pub use resume::ResumeFrom;
-pub use seat::{Departure, Seat, SeatId, SeatInput, Standing};
+pub use seat::{Departure, DepartureEnd, Seat, SeatId, SeatInput, Standing};
 pub use state::State;
 pub use steps::{Progress, StepRule, Try, TryId};
 pub use timeouts::Timeouts;
@@ -132,6 +132,8 @@ pub enum Input {
         from: ResumeFrom,
         address: Option<Ipv4Addr>,
     },
+    /// `muster resume --accept-new-key`, before [`Self::ResumeFrom`].
+    ForgetSystem,
     /// Time has passed.
     Tick,
     /// As [`Self::Tick`], with the lines that a failure at a deadline should show.
@@ -219,6 +221,7 @@ impl Record {
             Input::Cancel => change.cancel(),
             Input::Resume => change.resume()?,
             Input::ResumeFrom { from, address } => change.resume_from(from, address)?,
+            Input::ForgetSystem => change.forget_system(),
             Input::Tick => change.tick(Vec::new()),
             Input::TickWithLog(log) => change.tick(log),
             Input::Worked { work, outcome } => change.worked(&work, outcome),

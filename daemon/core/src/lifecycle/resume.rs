@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Install, Instruction, Note, Progress, Refusal, SshTarget, State, report::SSH_PORT};
+use super::{Change, Install, Instruction, Note, Progress, Refusal, SshTarget, Standing, State, report::SSH_PORT};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -50,6 +50,16 @@ impl Change<'_> {
         self.recall();
         self.look_for_system();
         Ok(())
+    }
+
+    /// For a machine that has been installed anew behind muster's back, as a restored backup sees it.
+    pub(super) fn forget_system(&mut self) {
+        let is_in_installer = matches!(self.record.state, State::Booting | State::AwaitingInstall | State::Installing);
+        if !is_in_installer && !self.runtime_is_waiting() {
+            (self.record.install, self.record.steps) = (None, Progress::default());
+            self.record.seat.take_if(|seat| seat.standing == Standing::Removed);
+            self.enter(State::Pending);
+        }
     }
 
     /// From now on its netboots go to its disk.

@@ -16,10 +16,18 @@ pub struct Seat {
     pub id: SeatId,
     pub standing: Standing,
     pub since: Timestamp,
-    /// muster has taken this system out of a cluster, so what kubeadm left on it may go.
-    pub may_reset: bool,
+    /// It has been a `Member`.
+    pub was_admitted: bool,
+    /// The one before this, if muster has taken that out of a cluster.
+    pub follows: Option<RemovedSeat>,
     /// Why it has not left yet.
     pub trouble: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RemovedSeat {
+    id: SeatId,
+    was_admitted: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,8 +73,10 @@ pub enum SeatInput {
     /// What came of a try at its departure.
     Departed {
         departure: Departure,
-        trouble: Option<String>,
+        end: DepartureEnd,
     },
+    /// etcd has it as a member, of which muster had no record.
+    Found(ClusterName),
     /// `muster install --force`.
     SkipDrain,
     /// `muster machine replace`.
@@ -74,6 +84,14 @@ pub enum SeatInput {
     Dismissed,
     /// `muster cluster create`.
     Recalled,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum DepartureEnd {
+    Done,
+    /// muster knows no such cluster, so nothing was taken out of one.
+    Moot,
+    Trouble(String),
 }
 
 /// What is to be done in a cluster for a machine that leaves. It can be repeated, and dropped at any point.
@@ -94,6 +112,11 @@ impl Seat {
 
     pub fn is_leaving(&self) -> bool {
         matches!(self.standing, Standing::Draining | Standing::Removing | Standing::Abandoned)
+    }
+
+    /// Whether what kubeadm has left on the machine is known to be dead. `ran_for` is the seat that it shows.
+    pub fn may_reset(&self, ran_for: Option<SeatId>) -> bool {
+        ran_for != Some(self.id) && self.follows.is_some_and(|it| it.was_admitted || ran_for == Some(it.id))
     }
 
     /// For a status.
@@ -147,7 +170,11 @@ impl Change<'_> {
                 }
                 self.stand(Standing::Member);
             }
-            SeatInput::Departed { departure, trouble } => self.departed(&departure, trouble),
+            SeatInput::Departed { departure, end } => self.departed(&departure, end),
+            SeatInput::Found(cluster) => {
+                self.take_seat(cluster, Role::ControlPlane, Standing::Joining, None);
+                self.stand(Standing::Member);
+            }
             SeatInput::SkipDrain if self.record.must_leave_first() => self.leave_without_drain(),
             SeatInput::SkipDrain => {}
             SeatInput::Replaced => self.replaced()?,
@@ -167,24 +194,26 @@ impl Change<'_> {
         if earlier.is_some_and(|seat| is_same(seat) && founds == (seat.standing == Standing::Founding)) {
             return;
         }
+        // A first control plane's disk may hold the only copy of a cluster.
+        let removed = earlier.filter(|seat| seat.standing == Standing::Removed && !founds);
+        let follows = removed.map(|seat| RemovedSeat { id: seat.id, was_admitted: seat.was_admitted });
         if founds {
             self.notes.push(Note::Founding(cluster.clone()));
         }
-        self.record.seat = Some(Seat {
-            cluster,
-            role,
-            id: SeatId(self.context.fresh_id),
-            standing: if founds { Standing::Founding } else { Standing::Joining },
-            since: self.now,
-            may_reset: earlier.is_some_and(|seat| seat.standing == Standing::Removed),
-            trouble: None,
-        });
+        self.take_seat(cluster, role, if founds { Standing::Founding } else { Standing::Joining }, follows);
+    }
+
+    fn take_seat(&mut self, cluster: ClusterName, role: Role, standing: Standing, follows: Option<RemovedSeat>) {
+        let (id, since) = (SeatId(self.context.fresh_id), self.now);
+        self.record.seat =
+            Some(Seat { cluster, role, id, standing, since, was_admitted: false, follows, trouble: None });
     }
 
     fn stand(&mut self, standing: Standing) {
         let Some(seat) = self.record.seat.as_mut().filter(|seat| seat.standing != standing) else { return };
         let was_leaving = seat.is_leaving();
         (seat.standing, seat.since, seat.trouble) = (standing, self.now, None);
+        seat.was_admitted |= standing == Standing::Member;
         if seat.is_leaving() && !was_leaving {
             self.notes.push(Note::Leaving(seat.departure_in_words()));
         }
@@ -198,18 +227,21 @@ impl Change<'_> {
         }
     }
 
-    fn departed(&mut self, departure: &Departure, trouble: Option<String>) {
+    fn departed(&mut self, departure: &Departure, end: DepartureEnd) {
         if self.record.departure(self.now).as_ref() != Some(departure) {
             return;
         }
-        match (trouble.map(|trouble| printable(&trouble, 500)), &mut self.record.seat) {
-            (Some(trouble), Some(seat)) => {
-                if seat.trouble.replace(trouble.clone()).as_ref() != Some(&trouble) {
+        match end {
+            DepartureEnd::Trouble(trouble) => {
+                let trouble = printable(&trouble, 500);
+                let before = self.record.seat.as_mut().and_then(|seat| seat.trouble.replace(trouble.clone()));
+                if before.as_ref() != Some(&trouble) {
                     self.notes.push(Note::Trouble(trouble));
                 }
             }
-            _ if departure.is_drain => self.stand(Standing::Removing),
-            _ => {
+            DepartureEnd::Moot => self.record.seat = None,
+            DepartureEnd::Done if departure.is_drain => self.stand(Standing::Removing),
+            DepartureEnd::Done => {
                 self.stand(Standing::Removed);
                 self.notes.push(Note::Left(departure.cluster.clone()));
             }
@@ -218,7 +250,7 @@ impl Change<'_> {
 
     /// The name now stands for a computer of which nothing is known.
     fn replaced(&mut self) -> Result<(), Refusal> {
-        if !self.record.installed_under_other_cards {
+        if self.record.install.is_some() && !self.record.installed_under_other_cards {
             return Err(Refusal::NotReplaced(self.declared.name.clone()));
         }
         self.leave_without_drain();

@@ -106,10 +106,6 @@ impl ClusterView {
         let awaited = awaited.map(|(_, member)| format!("{} is {}: {}", member.name, member.state, member.status));
 
         let made_with = founded.and_then(|founded| cluster::endpoint_of(&founded.kubeconfig));
-        let moved = made_with.as_ref().zip(cluster.shared_endpoint()).filter(|(made, wanted)| *made != wanted);
-        let moved = moved.map(|(made, wanted)| {
-            format!("it was made with the endpoint {made}, and only `muster cluster rebuild {name} --wipe` changes that to {wanted}")
-        });
         let has_control_plane = members.iter().any(|(_, member)| member.role == Role::ControlPlane);
         let is_furnished = founded.is_some_and(|founded| upkeep.furnished == Some(founded.at));
         let unheld = app
@@ -117,7 +113,7 @@ impl ClusterView {
             .status(name)
             .into_iter()
             .find_map(|it| Some(format!("{} is not served: {}", it.address, it.trouble?)));
-        let trouble = moved.or(unheld).or(upkeep.trouble).or(awaited);
+        let trouble = cluster::awaits_rebuild(app, cluster).or(unheld).or(upkeep.trouble).or(awaited);
         let (phase, status) = match founded {
             _ if !cluster.is_own() => (Phase::Existing, trouble.unwrap_or("every member has joined".to_owned())),
             _ if record.destroyed => (Phase::Destroyed, Ahead::Destroyed(name.clone()).to_string().replacen("its cluster", "it", 1)),

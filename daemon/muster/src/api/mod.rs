@@ -34,7 +34,7 @@ pub use view::{InstallView, MachineView, OrderView, RescueView};
 
 use crate::{
     app::App,
-    cluster::OrderError,
+    cluster::{CannotLeave, OrderError},
     error::chain,
     loaders::LoaderError,
     metrics,
@@ -95,6 +95,8 @@ enum ApiError {
     #[error(transparent)]
     Cluster(#[from] OrderError),
     #[error(transparent)]
+    CannotLeave(#[from] CannotLeave),
+    #[error(transparent)]
     Roster(#[from] RosterError),
     #[error("{refused}:\n{0}", refused = reload::REFUSED)]
     Reload(#[from] ReloadError),
@@ -124,6 +126,7 @@ impl IntoResponse for ApiError {
             | Self::NeedsWipe(_)
             | Self::OtherCards(_)
             | Self::Cluster(_)
+            | Self::CannotLeave(_)
             | Self::NotDeclared(_)
             | Self::Roster(_)
             | Self::Reload(_)

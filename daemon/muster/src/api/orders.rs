@@ -8,9 +8,8 @@ use axum::{
 };
 use futures_util::future::OptionFuture;
 use muster_core::{
-    cluster::Role,
     firmware::Arch,
-    lifecycle::{Forecast, Input, Instruction, Note, ResumeFrom, Seat, SeatInput},
+    lifecycle::{Forecast, Input, Instruction, Note, ResumeFrom, SeatInput},
     mac::MacAddr,
 };
 use serde::{Deserialize, Serialize};
@@ -18,13 +17,13 @@ use serde::{Deserialize, Serialize};
 use super::{ApiError, MachineView, machines::declared_machine};
 use crate::{
     app::App,
-    cluster::{self, Life},
+    cluster::{self, Leaving, Life},
     config::Machine,
     error::chain,
     reload,
     render::BootFile,
     store::StoreError,
-    tracker::{ApplyError, Batch},
+    tracker::{Applied, ApplyError, Batch},
 };
 
 /// What came of a command.
@@ -65,25 +64,34 @@ pub(super) async fn install(
 
 async fn give(app: App, machine: Arc<Machine>, order: Input, options: InstallOptions) -> Result<Done, ApiError> {
     let forecast = app.tracker.forecast(&machine, order.clone()).map_err(ApplyError::from)?;
-    let seat = app.tracker.record(&machine.name).seat.clone().filter(|_| options.wipe && !options.hold);
-    let is_control_plane = seat.as_ref().is_some_and(|seat| seat.role == Role::ControlPlane);
-    let _turn = OptionFuture::from(is_control_plane.then(|| app.clusters.ordering.lock())).await;
-    if seat.is_some() {
-        cluster::check_may_leave(&app, &machine, Life::MayBeUp, !options.force).await?;
-    }
+    let is_wiped = options.wipe && !options.hold;
+    let takes_turn = is_wiped && cluster::may_be_control_plane(&app, &machine);
+    let _turn = OptionFuture::from(takes_turn.then(|| app.clusters.ordering.lock())).await;
+    let leaving = match is_wiped {
+        true => cluster::check_may_leave(&app, &machine, Life::MayBeUp, options.force).await?,
+        false => None,
+    };
     if options.dry_run {
-        let leaving = seat.filter(Seat::is_held).map(|seat| format!("it would first leave cluster {}", seat.cluster));
+        let leaving = leaving.map(|leaving| format!("it would first leave cluster {}", leaving.cluster));
         let note = format!("dry run, nothing is changed: {}", in_words(forecast, options.wipe, options.hold));
         return Ok(Done::new(&app, &machine, [note].into_iter().chain(leaving).collect()));
     }
-    let mut batch = Batch::default().with(&machine, order);
+    let mut batch = seating(&machine, leaving.as_ref()).with(&machine, order);
     if options.force {
         batch = batch.with(&machine, Input::Seat(SeatInput::SkipDrain));
     }
     let applied = app.tracker.apply_together(batch).await?;
     let is_told = |note: &&Note| !(options.force && matches!(note, Note::Leaving(_)));
     let notes = applied.iter().flat_map(|applied| &applied.notes).filter(is_told).map(Note::to_string).collect();
-    Ok(Done { is_to_leave: seat.is_some(), ..Done::new(&app, &machine, notes) })
+    Ok(Done { is_to_leave: leaving.is_some(), ..Done::new(&app, &machine, notes) })
+}
+
+/// Only what has a seat can be taken out.
+fn seating(machine: &Machine, leaving: Option<&Leaving>) -> Batch {
+    match leaving.filter(|leaving| leaving.is_unrecorded) {
+        Some(leaving) => Batch::default().with(machine, Input::Seat(SeatInput::Found(leaving.cluster.clone()))),
+        None => Batch::default(),
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -109,7 +117,7 @@ pub(super) async fn replace(
         if has_them(&machine) && (is_as_installed || record.install.is_none()) {
             return Ok(Done::new(&app, &machine, Vec::new()));
         }
-        cluster::check_may_leave(&app, &machine, Life::Dead, false).await?;
+        let leaving = cluster::check_may_leave(&app, &machine, Life::Dead, false).await?;
         if dry_run {
             return Ok(Done::new(&app, &machine, Vec::new()));
         }
@@ -120,8 +128,10 @@ pub(super) async fn replace(
         if !has_them(&machine) {
             return Err(ApiError::OtherCards(machine.name.clone()));
         }
-        let input = if record.install.is_some() { Input::Seat(SeatInput::Replaced) } else { Input::Tick };
-        let mut notes: Vec<_> = app.tracker.apply(&machine, input).await?.notes.iter().map(Note::to_string).collect();
+        let has_a_past = record.install.is_some() || leaving.is_some();
+        let input = if has_a_past { Input::Seat(SeatInput::Replaced) } else { Input::Tick };
+        let mut notes =
+            told(app.tracker.apply_together(seating(&machine, leaving.as_ref()).with(&machine, input)).await?);
         notes.push("the new computer installs when it netboots, if its disks are blank".to_owned());
         Ok(Done { is_to_leave: true, ..Done::new(&app, &machine, notes) })
     };
@@ -131,6 +141,8 @@ pub(super) async fn replace(
 #[derive(Deserialize)]
 pub(super) struct ResumeOptions {
     from: Option<ResumeFrom>,
+    #[serde(default)]
+    accept_new_key: bool,
 }
 
 pub(super) async fn resume(
@@ -138,10 +150,19 @@ pub(super) async fn resume(
     Path(name): Path<String>,
     Query(options): Query<ResumeOptions>,
 ) -> Result<Json<Done>, ApiError> {
-    let machine = declared_machine(&app, name.clone()).await?;
+    let machine = declared_machine(&app, name).await?;
     let address = app.addresses(&machine).into_iter().chain(machine.static_addresses()).next();
     let input = options.from.map_or(Input::Resume, |from| Input::ResumeFrom { from, address });
-    command(State(app), Path(name), input).await
+    let mut batch = Batch::default();
+    if options.accept_new_key && options.from.is_some() {
+        batch = batch.with(&machine, Input::ForgetSystem);
+    }
+    let notes = told(app.tracker.apply_together(batch.with(&machine, input)).await?);
+    Ok(Json(Done::new(&app, &machine, notes)))
+}
+
+fn told(applied: Vec<Applied>) -> Vec<String> {
+    applied.iter().flat_map(|applied| &applied.notes).map(Note::to_string).collect()
 }
 
 pub(super) async fn rescue(State(app): State<App>, name: Path<String>) -> Result<Json<Done>, ApiError> {

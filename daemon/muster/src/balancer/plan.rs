@@ -2,7 +2,6 @@
 
 use std::net::Ipv4Addr;
 
-use ipnet::Ipv4Net;
 use muster_core::{
     balancer::{self, Duty, Fronts, Listener, Member},
     cluster::Role,
@@ -28,7 +27,10 @@ pub(super) fn served(app: &App, config: &Config, layout: &Layout) -> Vec<Listene
             config.members(&cluster.name).map(|(it, _)| (&it.name, app.tracker.record(&it.name))).collect();
         let seats: Vec<_> = records.iter().filter_map(|(name, record)| Some((*name, record.seat.as_ref()?))).collect();
         let outsiders = balancer::outsiders(&cluster.name, &seats);
-        let mut listeners = listeners_of(config, layout, cluster, addresses);
+        // Its nodes know only the address that it was made with.
+        let api = app.tracker.cluster(&cluster.name).founded.as_ref().and_then(|founded| founded.api_vip);
+        let fronts = Fronts { api: api.or(cluster.balancing.api_vip), ingress: cluster.balancing.ingress_vip };
+        let mut listeners = listeners_at(fronts, config, layout, cluster, addresses);
         listeners.iter_mut().for_each(|it| it.backends.retain(|backend| !outsiders.contains(&backend.machine)));
         listeners
     };
@@ -78,19 +80,9 @@ fn listeners_at(
             Role::ControlPlane => Duty::ControlPlane,
             Role::Worker => Duty::Worker,
         };
-        let address = known.find(|address| is_in_cluster(machine, cluster, subnet, *address));
+        let address =
+            known.find(|address| cluster.network.as_ref().is_none_or(|it| machine.has_on(it, subnet, *address)));
         Member { machine: machine.name.clone(), duty, address }
     });
     balancer::listeners(&cluster.name, balancer::KUBEADM, fronts, &members.collect::<Vec<_>>(), subnet.as_slice())
-}
-
-fn is_in_cluster(machine: &Machine, cluster: &Cluster, subnet: Option<Ipv4Net>, address: Ipv4Addr) -> bool {
-    // Where no interface tells the subnet, a machine with one link can be nowhere else.
-    let has_one_link = || {
-        matches!(&machine.nics[..], [only] if only.network.is_none())
-            && machine.profile.as_ref().is_none_or(|profile| profile.networking.vlans.is_empty())
-    };
-    cluster.network.is_none()
-        || subnet.map_or_else(has_one_link, |subnet| subnet.contains(&address))
-        || machine.nics.iter().any(|nic| nic.ip == Some(address) && nic.network == cluster.network)
 }

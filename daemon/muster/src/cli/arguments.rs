@@ -89,6 +89,9 @@ pub(super) enum Command {
         /// Begin there, on any running system, also one that muster did not install
         #[arg(long, value_name = "WHERE")]
         from: Option<ResumePoint>,
+        /// Take the system that runs there now, whatever install and host key muster has on record
+        #[arg(long, requires = "from")]
+        accept_new_key: bool,
     },
     /// Print what a machine's post-install steps and kubeadm have printed
     Logs {

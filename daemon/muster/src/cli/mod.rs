@@ -91,13 +91,13 @@ async fn run(config_path: &Path, command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Boot { names, once: OneBoot::Rescue } => return machines::command(&client()?, &names, "rescue").await,
         Command::Cancel { names } => return machines::command(&client()?, &names, "cancel").await,
-        Command::Resume { names, from } => {
+        Command::Resume { names, from, accept_new_key } => {
             let action = match from {
-                None => "resume",
-                Some(ResumePoint::Setup) => "resume?from=setup",
-                Some(ResumePoint::Join) => "resume?from=join",
+                None => "resume?",
+                Some(ResumePoint::Setup) => "resume?from=setup&",
+                Some(ResumePoint::Join) => "resume?from=join&",
             };
-            return machines::command(&client()?, &names, action).await;
+            return machines::command(&client()?, &names, &format!("{action}accept_new_key={accept_new_key}")).await;
         }
         Command::Logs { name, step, format } => logs::print(&client()?, &name, step.as_ref(), format).await?,
         Command::Wait { names, goal, timeout } => wait::wait(&client()?, &names, goal, timeout).await?,

@@ -2,29 +2,25 @@
 
 use std::{net::Ipv4Addr, sync::Arc};
 
+use futures_util::future::join_all;
 use muster_core::{
-    cluster::Role,
+    cluster::{HostPort, Role},
     lifecycle::{Seat, SshTarget, Standing},
     name::ClusterName,
 };
 
-use super::error::JoinError;
+use super::{error::JoinError, route::Route};
 use crate::{
     app::App,
-    config::{Cluster, Machine},
+    config::{API_PORT, Cluster, Machine},
 };
 
 /// Only those on the cluster's network, where it names one. `login` is where muster finds the machine.
 pub(super) fn in_cluster(app: &App, machine: &Machine, cluster: &Cluster, login: &SshTarget) -> Vec<Ipv4Addr> {
     let known = all_of(app, machine).into_iter();
     let Some(network) = &cluster.network else { return [login.address].into_iter().chain(known).collect() };
-    let configured = app.config().networks.get(network).and_then(|network| network.subnet);
-    let subnet = app.layout.borrow().subnets.get(network).copied().or(configured);
-    let is_on_it = |address: &Ipv4Addr| {
-        subnet.is_some_and(|subnet| subnet.contains(address))
-            || machine.nics.iter().any(|nic| nic.ip == Some(*address) && nic.network.as_ref() == Some(network))
-    };
-    known.chain([login.address]).filter(is_on_it).collect()
+    let subnet = app.layout.borrow().subnet_of(&app.config(), network);
+    known.chain([login.address]).filter(|address| machine.has_on(network, subnet, *address)).collect()
 }
 
 /// `held` are those that the machine says it has. It may be unable to say.
@@ -57,4 +53,9 @@ pub(super) fn control_planes(app: &App, cluster: &ClusterName) -> Vec<(Arc<Machi
 /// On any network.
 pub(super) fn all_of(app: &App, machine: &Machine) -> Vec<Ipv4Addr> {
     app.addresses(machine).into_iter().chain(machine.static_addresses()).collect()
+}
+
+pub(super) async fn serves_api(app: &App, machine: &Machine) -> bool {
+    let servers = all_of(app, machine).into_iter().map(|address| HostPort::new(address, API_PORT));
+    join_all(servers.map(Route::is_served)).await.contains(&true)
 }

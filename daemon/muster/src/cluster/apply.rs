@@ -24,6 +24,11 @@ impl ControlPlane {
             let (why, may_go_on) = match self.apply(&types, namespace, name, object).await {
                 Ok(true) => continue,
                 Ok(false) => (format!("the cluster has no such kind in {}", types.api_version), true),
+                // The API server would quote the value that it refuses.
+                Err(kube::Error::Api(status)) if kind == "Secret" && !matches!(status.code, 403 | 404) => (
+                    format!("it is refused with status {}; `kubectl apply --dry-run=server` says why", status.code),
+                    true,
+                ),
                 Err(kube::Error::Api(status)) => (status.message, true),
                 Err(error) => (chain(&error), false),
             };

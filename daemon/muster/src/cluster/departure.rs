@@ -3,7 +3,11 @@
 use std::sync::Arc;
 
 use kube::api::DeleteParams;
-use muster_core::{cluster::Role, lifecycle::Departure, name::ClusterName};
+use muster_core::{
+    cluster::Role,
+    lifecycle::{Departure, DepartureEnd},
+    name::{ClusterName, MachineName},
+};
 
 use super::{
     control_plane::ControlPlane,
@@ -16,10 +20,10 @@ use crate::{
     error::chain,
 };
 
-/// Returns why it has not succeeded.
-pub async fn depart(app: &App, machine: &Machine, departure: &Departure) -> Option<String> {
-    let cluster = living(app, &departure.cluster)?;
-    try_depart(app, machine, &cluster, departure).await.err().map(|error| chain(&error))
+pub async fn depart(app: &App, machine: &Machine, departure: &Departure) -> DepartureEnd {
+    let Some(cluster) = living(app, &departure.cluster) else { return DepartureEnd::Moot };
+    let departed = try_depart(app, machine, &cluster, departure).await;
+    departed.map_or_else(|error| DepartureEnd::Trouble(chain(&error)), |()| DepartureEnd::Done)
 }
 
 /// There is nothing to leave of a cluster that is not declared, or not made yet.
@@ -40,12 +44,18 @@ async fn try_depart(app: &App, machine: &Machine, cluster: &Cluster, departure: 
         }
         return Ok(());
     }
+    let mut former_name = None;
     if has_etcd {
-        Sponsor::find(app, cluster, machine).await?.remove(app, machine, life).await?;
+        let (_, removed) = Sponsor::find(app, cluster, machine).await?.remove(app, machine, life).await?;
+        let named = removed.and_then(|member| member.name.parse::<MachineName>().ok());
+        former_name = named.filter(|name| !app.config().machines.contains_key(name));
     }
     let nodes = ControlPlane::connect(app, cluster).await?.nodes();
-    match nodes.delete(machine.name.as_str(), &DeleteParams::default()).await {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
-        deleted => deleted.map(drop).map_err(api_error("delete its Node")),
+    for name in former_name.iter().chain([&machine.name]) {
+        match nodes.delete(name.as_str(), &DeleteParams::default()).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => {}
+            deleted => drop(deleted.map_err(api_error("delete its Node"))?),
+        }
     }
+    Ok(())
 }

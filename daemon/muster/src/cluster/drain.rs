@@ -17,12 +17,14 @@ impl ControlPlane {
     /// Succeeds once no pod is left that could run elsewhere.
     pub async fn drain(&self, name: &MachineName) -> Result<(), JoinError> {
         let Some(node) = self.node(name).await? else { return Ok(()) };
-        self.cordon(&node).await?;
+        let began = self.cordon(&node).await?;
+        // One that tolerates the cordon may come back as often as it is evicted.
+        let was_there = |pod: &Pod| pod.creation_timestamp().is_none_or(|made| made.0.as_second() <= began.as_second());
         let (pods, on_it) =
             (Api::<Pod>::all(self.client.clone()), ListParams::default().fields(&format!("spec.nodeName={name}")));
         let pods = pods.list(&on_it).await.map_err(api_error("list its pods"))?;
         let (mut refused, mut ending) = (None, None);
-        for pod in pods.iter().filter(|pod| can_move(pod)) {
+        for pod in pods.iter().filter(|pod| can_move(pod) && was_there(pod)) {
             let namespace = pod.namespace().unwrap_or_default();
             let label = format!("{namespace}/{}", pod.name_any());
             if pod.metadata.deletion_timestamp.is_none() {

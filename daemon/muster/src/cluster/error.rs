@@ -107,13 +107,18 @@ pub(super) enum JoinError {
          or run `muster cluster rebuild {cluster} --wipe`"
     )]
     OtherEndpoint { cluster: ClusterName, made_with: HostPort },
+    #[error("it is the Node {node}, which cannot be renamed; name it so again, or run `muster install {name} --wipe`")]
+    OtherName { name: MachineName, node: String },
     #[error("muster knows of no other control plane in the cluster")]
     NoOtherControlPlane,
     #[error("cannot ask etcd: {0}")]
     Etcd(String),
     #[error(transparent)]
     Quorum(#[from] LostQuorum),
-    #[error("the etcd member {0} is not healthy; bring it back or, if it is dead, run `muster machine replace`")]
+    #[error(
+        "the etcd member {0} is not healthy; bring it back, or take it out with `muster machine replace` or \
+         `muster install --wipe --force`, for which a machine with its name or address must be declared"
+    )]
     SickMember(String),
     #[error("another control plane cannot upload the cluster's certificates: {0}")]
     Upload(String),

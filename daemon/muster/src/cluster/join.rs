@@ -68,7 +68,7 @@ async fn enter(node: &Newcomer<'_>, control_plane: &ControlPlane) -> Result<(), 
                 Err(JoinError::OtherCluster(name.clone()))
             }
             Standing::Joining if node.has_run_for_this_seat() => node.conclude(0).await,
-            _ => Ok(()),
+            _ => control_plane.require_own_name(name, node.boot_id()).await,
         };
     }
     node.require_kubeadm()?;
@@ -81,7 +81,9 @@ async fn enter(node: &Newcomer<'_>, control_plane: &ControlPlane) -> Result<(), 
         }
         let sponsor = Sponsor::find(app, cluster, node.machine).await?;
         sponsor.make_room(app, node.machine).await?;
-        sponsor.upload_certificates(&kubeadm_config::for_upload(cluster, &fitness, &certificate_key)).await?;
+        sponsor
+            .upload_certificates(&kubeadm_config::for_upload(cluster, &fitness, sponsor.address, &certificate_key))
+            .await?;
     }
 
     let token = BootstrapToken::generate();

@@ -84,7 +84,7 @@ async fn bring_into_line(app: &App, cluster: &Cluster, made: Option<Founded>) ->
         for manifest in manifests::of(cluster).iter().filter(|_| !app.tracker.cluster(&cluster.name).destroyed) {
             manifest.load(&app.images, false).await.map_err(|error| error.to_string())?;
         }
-        return mark_nodes(app, cluster).await;
+        return if cluster.is_own() { Ok(()) } else { mark_nodes(app, cluster).await };
     };
     let furnished = furnish(app, cluster, &made).await;
     furnished.and(mark_nodes(app, cluster).await)
@@ -93,7 +93,8 @@ async fn bring_into_line(app: &App, cluster: &Cluster, made: Option<Founded>) ->
 /// A manifest is applied again only when it has changed, so that what was changed in the cluster since stays.
 async fn furnish(app: &App, cluster: &Cluster, made: &Founded) -> Result<(), String> {
     let mut digests = Vec::new();
-    for manifest in manifests::of(cluster) {
+    for mut manifest in manifests::of(cluster) {
+        manifest.pod_subnet = made.pod_subnet;
         let objects = manifest.load(&app.images, false).await.map_err(|error| error.to_string())?;
         digests.push(objects.digest);
         if !made.applied.contains(&objects.digest) {

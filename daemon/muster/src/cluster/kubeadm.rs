@@ -20,6 +20,8 @@ use super::{
 use crate::store::step_logs;
 
 const RUN: &str = include_str!("../../../../templates/kubeadm-run.sh");
+const VALIDATE: &str =
+    r#"tr '\t' '\n' | PATH=$PATH:/usr/local/bin:/opt/bin kubeadm config validate --config /dev/stdin"#;
 const LOG: &str = "cat /var/log/muster-join.log";
 
 impl Newcomer<'_> {
@@ -40,8 +42,18 @@ impl Newcomer<'_> {
         };
         let (documents, discovery) = (settings.documents.expose(), settings.discovery_file.expose());
         let (verb, seat) = (self.verb(), self.seat);
-        let input = format!("{verb} {} {}\n{documents}\n{discovery}\n{before}\n{after}\n", seat.id, seat.may_reset);
+        let input = format!(
+            "{verb} {} {}\n{documents}\n{discovery}\n{before}\n{after}\n",
+            seat.id,
+            seat.may_reset(self.ran_for())
+        );
         Ok(self.session.run(RUN, input.as_bytes()).await?.status)
+    }
+
+    /// What kubeadm holds against these settings.
+    pub async fn objection_to(&self, settings: &Settings) -> Result<Option<String>, JoinError> {
+        let finished = self.session.run(VALIDATE, settings.documents.expose().as_bytes()).await?;
+        Ok((finished.status != 0).then(|| last_complaint(&finished.output)))
     }
 
     /// Keeps kubeadm's output for `muster logs`, and makes an error of any status but 0.
@@ -68,4 +80,8 @@ impl Newcomer<'_> {
         }
         Err(JoinError::Kubeadm { verb: self.verb(), status, log: [log, kubelets_lines(&self.session).await].concat() })
     }
+}
+
+pub(super) fn last_complaint(output: &str) -> String {
+    log_tail(output).into_iter().rfind(|line| !line.starts_with("To see the stack trace")).unwrap_or_default()
 }

@@ -1,6 +1,6 @@
 //! The documents that kubeadm is given: muster's own, with the operator's merged over them.
 
-use std::fmt;
+use std::{fmt, net::Ipv4Addr};
 
 use muster_core::{
     cluster::{HostPort, Role},
@@ -107,14 +107,15 @@ pub(super) fn for_join(
     Settings { documents: merged(node.cluster(), [join]), discovery_file: Secret::new(file) }
 }
 
-/// For the control plane that uploads its certificates. What kubeadm is not told, it would look up.
-pub(super) fn for_upload(cluster: &Cluster, fitness: &Fitness, certificate_key: &Secret) -> Secret {
+/// For the control plane that uploads its certificates. What kubeadm is not told, it would look up. Newer ones
+/// use the API server at `sponsor`, and not the one in admin.conf.
+pub(super) fn for_upload(cluster: &Cluster, fitness: &Fitness, sponsor: Ipv4Addr, certificate_key: &Secret) -> Secret {
     let version = api_version(cluster, fitness);
     let init = json!({
         "apiVersion": version,
         "kind": "InitConfiguration",
         "certificateKey": certificate_key.expose(),
-        "localAPIEndpoint": {"advertiseAddress": fitness.address},
+        "localAPIEndpoint": {"advertiseAddress": sponsor},
         "nodeRegistration": {"criSocket": "unix:///unused"},
     });
     let whole =

@@ -19,7 +19,7 @@ pub(super) struct Manifest {
     pub source: Source,
     sha256: Option<Sha256>,
     is_cni: bool,
-    pod_subnet: Ipv4Net,
+    pub pod_subnet: Ipv4Net,
 }
 
 pub(super) struct Objects {

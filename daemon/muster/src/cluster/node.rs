@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, NodeCondition};
 use kube::{
     Api, ResourceExt,
@@ -29,6 +30,7 @@ use crate::{
 const MARKS: &str = "muster/marks";
 /// A cordon of the operator's own outlasts a drain that is undone.
 const CORDONED: &str = "muster/cordoned";
+const DRAINED_SINCE: &str = "muster/drained-since";
 const CONTROL_PLANE_TAINT: &str = "node-role.kubernetes.io/control-plane:NoSchedule";
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -55,16 +57,18 @@ impl ControlPlane {
 
     /// The boot id keeps a Node that an earlier install left behind from passing for this one.
     pub async fn registered(&self, name: &MachineName, boot_id: &str) -> Result<Node, JoinError> {
-        let is_ours = |node: &Node| {
-            node.status
-                .as_ref()
-                .and_then(|status| status.node_info.as_ref())
-                .is_some_and(|info| info.boot_id == boot_id)
-        };
-        self.node(name)
-            .await?
-            .filter(is_ours)
-            .ok_or_else(|| JoinError::NotReady("its kubelet has not registered".into()))
+        let node = self.node(name).await?.filter(|node| has_booted_as(node, boot_id));
+        node.ok_or_else(|| JoinError::NotReady("its kubelet has not registered".into()))
+    }
+
+    /// A node keeps its name when its machine is renamed.
+    pub async fn require_own_name(&self, name: &MachineName, boot_id: &str) -> Result<(), JoinError> {
+        if self.node(name).await?.is_some() {
+            return Ok(());
+        }
+        let nodes = self.nodes().list(&ListParams::default()).await.map_err(api_error("list the Nodes"))?;
+        let other = nodes.iter().find(|node| has_booted_as(node, boot_id)).map(ResourceExt::name_any);
+        other.map_or(Ok(()), |node| Err(JoinError::OtherName { name: name.clone(), node }))
     }
 
     pub async fn mark(&self, node: &Node, membership: &Membership) -> Result<(), JoinError> {
@@ -74,19 +78,25 @@ impl ControlPlane {
         }
     }
 
-    pub async fn cordon(&self, node: &Node) -> Result<(), JoinError> {
-        if is_cordoned(node) {
-            return Ok(());
+    /// Returns when the drain began, by the API server's clock.
+    pub async fn cordon(&self, node: &Node) -> Result<Timestamp, JoinError> {
+        let began = node.annotations().get(DRAINED_SINCE).and_then(|time| time.parse().ok());
+        if let Some(began) = began.filter(|_| is_cordoned(node)) {
+            return Ok(began);
         }
-        let patch = json!({"metadata": {"annotations": {CORDONED: "true"}}, "spec": {"unschedulable": true}});
-        self.patch(node, patch, "cordon its Node").await
+        let now = self.now().await?;
+        let annotations = json!({DRAINED_SINCE: now, CORDONED: (!is_cordoned(node)).then_some("true")});
+        let patch = json!({"metadata": {"annotations": annotations}, "spec": {"unschedulable": true}});
+        self.patch(node, patch, "cordon its Node").await.map(|()| now)
     }
 
     pub async fn undo_cordon(&self, node: &Node) -> Result<(), JoinError> {
-        if !node.annotations().contains_key(CORDONED) {
+        if !node.annotations().contains_key(DRAINED_SINCE) {
             return Ok(());
         }
-        let patch = json!({"metadata": {"annotations": {CORDONED: null}}, "spec": {"unschedulable": null}});
+        let stays = is_cordoned(node) && !node.annotations().contains_key(CORDONED);
+        let annotations = json!({DRAINED_SINCE: null, CORDONED: null});
+        let patch = json!({"metadata": {"annotations": annotations}, "spec": {"unschedulable": stays}});
         self.patch(node, patch, "uncordon its Node").await
     }
 
@@ -115,6 +125,10 @@ fn marking(node: &Node, Membership { role, marks, .. }: &Membership) -> Option<V
     let annotations = json!({MARKS: json!(wanted).to_string()});
     let metadata = json!({"resourceVersion": node.resource_version(), "labels": labels, "annotations": annotations});
     Some(json!({"metadata": metadata, "spec": {"taints": taints}}))
+}
+
+fn has_booted_as(node: &Node, boot_id: &str) -> bool {
+    node.status.as_ref().and_then(|status| status.node_info.as_ref()).is_some_and(|info| info.boot_id == boot_id)
 }
 
 fn is_cordoned(node: &Node) -> bool {

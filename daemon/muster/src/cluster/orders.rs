@@ -1,22 +1,20 @@
-//! What an operator asks of a whole cluster, and whether a cluster can spare one machine.
+//! What an operator asks of a whole cluster.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures_util::future::try_join_all;
 use muster_core::{
-    cluster::{ClusterRecord, LostQuorum, Role},
+    cluster::{ClusterRecord, Role},
     firmware::Arch,
-    lifecycle::{Forecast, Input, SeatInput, Standing},
+    lifecycle::{Forecast, Input, SeatInput},
     name::{ClusterName, MachineName},
 };
 use tracing::info;
 
 use super::{
-    control_plane::ControlPlane,
-    departure::living,
-    error::JoinError,
+    addresses, kubeadm_config,
     manifests::{self, BadManifest},
-    sponsor::{Life, Sponsor},
+    survey::Newcomer,
 };
 use crate::{
     app::App,
@@ -26,6 +24,8 @@ use crate::{
     render::BootFile,
     tracker::{ApplyError, Batch},
 };
+
+const VALIDATION_TIMEOUT: Duration = Duration::from_secs(45);
 
 #[derive(Debug, thiserror::Error)]
 pub enum OrderError {
@@ -41,53 +41,10 @@ pub enum OrderError {
     Manifest(#[from] BadManifest),
     #[error("nothing was changed: {}", chain(.0))]
     Image(#[from] ImageError),
-    #[error(
-        "cluster {cluster} cannot spare {name}: {why}; {mend}, or start afresh with `muster cluster rebuild {cluster} --wipe`"
-    )]
-    Needed { name: MachineName, cluster: ClusterName, why: String, mend: &'static str },
-    #[error("{name} cannot be drained: {why}; to reinstall it all the same, add `--force`")]
-    CannotDrain { name: MachineName, why: String },
-    #[error("control planes leave one at a time, and {0} is leaving; `muster machine show {0}` says how far it is")]
-    AnotherLeaves(MachineName),
+    #[error("nothing was changed, because kubeadm on {name} refuses the cluster's settings: {why}")]
+    Settings { name: MachineName, why: String },
     #[error("nothing was changed: {0}")]
     Apply(#[from] ApplyError),
-}
-
-/// Changes nothing. Without `drains`, a worker needs nothing of its cluster before it is written.
-pub async fn check_may_leave(app: &App, machine: &Machine, life: Life, drains: bool) -> Result<(), OrderError> {
-    let (name, record) = (machine.name.clone(), app.tracker.record(&machine.name));
-    let Some(seat) = record.seat.as_ref().filter(|seat| seat.is_held() || seat.standing == Standing::Draining) else {
-        return Ok(());
-    };
-    let Some(cluster) = living(app, &seat.cluster) else { return Ok(()) };
-    if seat.role == Role::ControlPlane {
-        let is_leaving = |other: &&MachineName| {
-            let other = app.tracker.record(other);
-            other
-                .seat
-                .as_ref()
-                .is_some_and(|it| (&it.cluster, it.role) == (&seat.cluster, seat.role) && it.is_leaving())
-        };
-        // A dead one may be just what keeps the other from leaving.
-        if let Some(other) =
-            app.config().machines.keys().filter(|it| **it != name && life != Life::Dead).find(is_leaving)
-        {
-            return Err(OrderError::AnotherLeaves(other.clone()));
-        }
-        let spared = async { Sponsor::find(app, &cluster, machine).await?.spare(app, machine, life).await };
-        spared.await.map_err(|error| {
-            let mend = match error {
-                JoinError::NoOtherControlPlane | JoinError::Quorum(LostQuorum::Only) => "add a control plane first",
-                _ => "bring the other control planes back first",
-            };
-            OrderError::Needed { name: name.clone(), cluster: cluster.name.clone(), why: chain(&error), mend }
-        })?;
-    }
-    if drains && matches!(seat.standing, Standing::Member | Standing::Draining) {
-        let reached = async { ControlPlane::connect(app, &cluster).await?.node(&name).await };
-        reached.await.map_err(|error| OrderError::CannotDrain { name: name.clone(), why: chain(&error) })?;
-    }
-    Ok(())
 }
 
 /// Lets a cluster form, as one does by itself that was never destroyed. It writes no disk.
@@ -114,6 +71,7 @@ pub async fn rebuild(
         };
     let members = members(app, cluster)?;
     members.iter().map(forecast).try_for_each(|forecast| forecast.map(drop))?;
+    try_settings(app, cluster).await?;
     fetch_all(app, cluster, members.iter(), true).await?;
 
     // Fetching may have taken long, and a machine may have left the cluster's declaration meanwhile.
@@ -141,6 +99,23 @@ pub async fn destroy(app: &App, cluster: &Cluster, is_dry_run: bool) -> Result<(
     app.tracker.apply_together(batch).await?;
     info!(cluster = %cluster.name, "cluster {} is destroyed; its machines and their disks are as they were", cluster.name);
     Ok(())
+}
+
+/// On the old control planes, as far as they are up and have the kubeadm that is wanted.
+async fn try_settings(app: &App, cluster: &Cluster) -> Result<(), OrderError> {
+    let control_planes = addresses::control_planes(app, &cluster.name);
+    let tries = control_planes.iter().map(async |(machine, login)| {
+        let record = app.tracker.record(&machine.name);
+        let objection = async {
+            let membership = machine.membership.as_ref().filter(|it| it.cluster.name == cluster.name)?;
+            let node = Newcomer::survey(app, machine, membership, record.seat.as_ref()?, login).await.ok()?;
+            let fitness = node.fitness(jiff::Timestamp::now()).ok()?;
+            node.objection_to(&kubeadm_config::for_init(&node, &fitness)).await.ok()?
+        };
+        let objection = tokio::time::timeout(VALIDATION_TIMEOUT, objection).await.ok().flatten();
+        objection.map_or(Ok(()), |why| Err(OrderError::Settings { name: machine.name.clone(), why }))
+    });
+    try_join_all(tries).await.map(drop)
 }
 
 fn giving_up(app: &App, cluster: &Cluster, destroyed: bool) -> Batch {

@@ -1,16 +1,15 @@
 //! A control plane that does, for another, what can only be done from inside: etcd's members, and the certificates.
 
-use std::{sync::Arc, time::Duration};
+use std::{net::Ipv4Addr, sync::Arc, time::Duration};
 
 use muster_core::{
     cluster::{EtcdMember, check_removal},
     secret::Secret,
-    text::log_tail,
 };
 use tokio::time::timeout;
 use tracing::info;
 
-use super::{addresses, connection::first_success, error::JoinError, etcd::Etcd};
+use super::{addresses, connection::first_success, error::JoinError, etcd::Etcd, kubeadm::last_complaint};
 use crate::{
     app::App,
     config::{Cluster, Machine},
@@ -23,6 +22,8 @@ const UPLOAD_TIMEOUT: Duration = Duration::from_mins(3);
 pub(super) struct Sponsor {
     session: Arc<Session>,
     etcd: Etcd,
+    /// On the cluster's network.
+    pub address: Ipv4Addr,
 }
 
 /// Whether a machine may be asked how it is.
@@ -40,9 +41,10 @@ impl Sponsor {
         let tries = candidates.iter().map(async |(machine, login)| {
             let session = Session::open_as(login, Login::to_system(machine), &app.ssh_key).await;
             let session = Arc::new(session.map_err(JoinError::ControlHost)?);
-            let etcd = Etcd::reach(&session, addresses::for_kubelet(app, machine, cluster, login, &[])?).await?;
+            let address = addresses::for_kubelet(app, machine, cluster, login, &[])?;
+            let etcd = Etcd::reach(&session, address).await?;
             etcd.members(|_| true).await?;
-            Ok(Self { session, etcd })
+            Ok(Self { session, etcd, address })
         });
         first_success(tries.collect()).await.unwrap_or(Err(JoinError::NoOtherControlPlane))
     }
@@ -57,26 +59,32 @@ impl Sponsor {
         let addresses = addresses::all_of(app, machine);
         let is_its = |member: &EtcdMember| member.is_of(&machine.name, &addresses);
         let members = self.etcd.members(|member| life == Life::Dead && is_its(member)).await?;
-        let its = members.iter().find(|member| is_its(member)).cloned();
+        let its =
+            members.iter().filter(|member| is_its(member)).min_by_key(|it| it.name != machine.name.as_str()).cloned();
         its.iter().try_for_each(|its| check_removal(&members, its))?;
         Ok((members, its))
     }
 
-    /// Returns the members that stay.
-    pub async fn remove(&self, app: &App, machine: &Machine, life: Life) -> Result<Vec<EtcdMember>, JoinError> {
+    /// Returns the members that stay, and the one that went.
+    pub async fn remove(
+        &self,
+        app: &App,
+        machine: &Machine,
+        life: Life,
+    ) -> Result<(Vec<EtcdMember>, Option<EtcdMember>), JoinError> {
         let _turn = app.clusters.etcd_changes.lock().await;
         let (mut members, its) = self.spare(app, machine, life).await?;
-        if let Some(its) = its {
-            self.etcd.remove(&its).await?;
+        if let Some(its) = &its {
+            self.etcd.remove(its).await?;
             info!(machine = %machine.name, stage = "leaving", "removed its etcd member {:x}", its.id);
-            members.retain(|member| *member != its);
+            members.retain(|member| member != its);
         }
-        Ok(members)
+        Ok((members, its))
     }
 
     /// A member that a failed join has left goes first. kubeadm would fail over one that is not healthy.
     pub async fn make_room(&self, app: &App, machine: &Machine) -> Result<(), JoinError> {
-        match self.remove(app, machine, Life::MayBeUp).await?.iter().find(|member| !member.is_healthy) {
+        match self.remove(app, machine, Life::MayBeUp).await?.0.iter().find(|member| !member.is_healthy) {
             Some(member) => Err(JoinError::SickMember(member.label())),
             None => Ok(()),
         }
@@ -86,10 +94,9 @@ impl Sponsor {
         let finished = timeout(UPLOAD_TIMEOUT, self.session.run(UPLOAD, settings.expose().as_bytes())).await;
         let finished = finished.map_err(|_| JoinError::Upload("kubeadm does not end".to_owned()))?;
         let finished = finished.map_err(JoinError::ControlHost)?;
-        let is_cause = |line: &String| !line.starts_with("To see the stack trace");
         match finished.status {
             0 => Ok(()),
-            _ => Err(JoinError::Upload(log_tail(&finished.output).into_iter().rfind(is_cause).unwrap_or_default())),
+            _ => Err(JoinError::Upload(last_complaint(&finished.output))),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use jiff::Timestamp;
 use muster_core::{
     cluster::{Role, Skew},
-    lifecycle::{Seat, SshTarget},
+    lifecycle::{Seat, SeatId, SshTarget},
 };
 use x509_parser::pem::Pem;
 
@@ -65,17 +65,18 @@ impl<'a> Newcomer<'a> {
         self.said("boot-id").unwrap_or_default()
     }
 
-    pub fn has_run_for_this_seat(&self) -> bool {
-        self.said("seat") == Some(&self.seat.id.to_string())
+    /// The seat for which muster last ran kubeadm there.
+    pub fn ran_for(&self) -> Option<SeatId> {
+        self.said("seat")?.parse().ok().map(SeatId)
     }
 
-    pub fn was_joined_by_muster(&self) -> bool {
-        self.said("seat").is_some()
+    pub fn has_run_for_this_seat(&self) -> bool {
+        self.ran_for() == Some(self.seat.id)
     }
 
     /// Whether kubeadm has nothing left to do there.
     pub fn is_in(&self) -> Result<bool, JoinError> {
-        if self.said("joined").is_none() || (self.seat.may_reset && !self.has_run_for_this_seat()) {
+        if self.said("joined").is_none() || self.seat.may_reset(self.ran_for()) {
             return Ok(false);
         }
         // The role decides what is done for etcd before a reinstall.

@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use muster_core::{
-    cluster::{Candidate, HostPort, Role, Roll, Turn},
+    cluster::{Candidate, Role, Roll, Turn},
     lifecycle::{Input, Record, SeatInput},
     name::MachineName,
 };
@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use super::{addresses, route::Route};
 use crate::{
     app::App,
-    config::{API_PORT, Balancer, Cluster, Config, Machine},
+    config::{Balancer, Cluster, Config, Machine},
 };
 
 /// What a machine waits for may end without any record changing.
@@ -101,10 +101,10 @@ struct Answering {
 
 async fn probe(app: &App, config: &Config, cluster: &Cluster) -> Answering {
     let control_planes = config.members(&cluster.name).filter(|(_, role)| *role == Role::ControlPlane);
-    let machines = join_all(control_planes.map(async |(machine, _)| {
-        let servers = addresses::all_of(app, machine).into_iter().map(|address| HostPort::new(address, API_PORT));
-        join_all(servers.map(Route::is_served)).await.contains(&true).then(|| machine.name.clone())
-    }));
+    let machines = join_all(
+        control_planes
+            .map(async |(machine, _)| addresses::serves_api(app, machine).await.then(|| machine.name.clone())),
+    );
     // muster's own balancer has only those machines behind it.
     let is_ours = cluster.balancing.by == Balancer::Muster && cluster.api_endpoint.is_none();
     let endpoint = join_all(cluster.shared_endpoint().filter(|_| !is_ours).map(Route::is_served));

@@ -33,6 +33,15 @@ const TAKEN: [(&str, &str); 11] = [
     ("/discovery", "remove it; muster makes a token for each join"),
 ];
 
+/// Tables in v1beta3, and lists since.
+const ARGUMENTS: [&str; 5] = [
+    "/apiServer/extraArgs",
+    "/controllerManager/extraArgs",
+    "/scheduler/extraArgs",
+    "/etcd/local/extraArgs",
+    "/nodeRegistration/kubeletExtraArgs",
+];
+
 #[derive(Debug, Clone)]
 pub struct Blueprint {
     pub pod_subnet: Ipv4Net,
@@ -140,6 +149,15 @@ fn kubeadm_documents(value: Value) -> Checked<KubeadmDocuments> {
         if let Some((path, mend)) = TAKEN.iter().find(|(path, _)| document.pointer(path).is_some()) {
             return Err(
                 value.refuse(format!("this file sets `{}`, which muster sets", path[1..].replace('/', ".")), mend)
+            );
+        }
+        let is_old = document["apiVersion"] == "kubeadm.k8s.io/v1beta3";
+        if let Some(path) =
+            ARGUMENTS.iter().find(|path| document.pointer(path).is_some_and(|it| it.is_object() != is_old))
+        {
+            let mend = "write a list of {name, value}, or a table with `apiVersion: kubeadm.k8s.io/v1beta3`";
+            return Err(
+                value.refuse(format!("`{}` has the form of another apiVersion", path[1..].replace('/', ".")), mend)
             );
         }
         if documents.insert(kind, document.as_object().cloned().unwrap_or_default()).is_some() {

@@ -1,7 +1,8 @@
 //! `[cluster.NAME]`.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, net::Ipv4Addr, sync::Arc};
 
+use ipnet::Ipv4Net;
 use muster_core::{
     cluster::{HostPort, Role},
     name::{ClusterName, MachineName, NetworkName},
@@ -126,6 +127,19 @@ impl Cluster {
     /// The DNS name of its `api_vip`.
     pub fn api_name(&self, server: &Server) -> Option<String> {
         self.balancing.api_vip.and(server.domain.as_ref()).map(|domain| format!("api.{}.{domain}", self.name))
+    }
+}
+
+impl Machine {
+    /// Whether an address of its own is on that network, whose subnet may be unknown.
+    pub fn has_on(&self, network: &NetworkName, subnet: Option<Ipv4Net>, address: Ipv4Addr) -> bool {
+        // Where no interface tells the subnet, a machine with one link can be nowhere else.
+        let has_one_link = || {
+            matches!(&self.nics[..], [only] if only.network.is_none())
+                && self.profile.as_ref().is_none_or(|profile| profile.networking.vlans.is_empty())
+        };
+        subnet.map_or_else(has_one_link, |subnet| subnet.contains(&address))
+            || self.nics.iter().any(|nic| nic.ip == Some(address) && nic.network.as_ref() == Some(network))
     }
 }
 

@@ -31,7 +31,18 @@ pub async fn find_system(app: &App, machine: &Machine, system: &SshTarget) -> Ou
             return outcome;
         }
     }
-    Outcome::Trouble(chain(&first_error))
+    // An installer that is still up has another key too, but not for long.
+    let has_answered_before = app.tracker.record(&machine.name).seat.is_some();
+    let mend = match first_error {
+        SshError::WrongHostKey(_) if has_answered_before => {
+            format!(
+                "; if it has been installed since, run `muster resume {} --from join --accept-new-key`",
+                machine.name
+            )
+        }
+        _ => String::new(),
+    };
+    Outcome::Trouble(chain(&first_error) + &mend)
 }
 
 async fn identify(app: &App, machine: &Machine, target: SshTarget) -> Result<Outcome, SshError> {

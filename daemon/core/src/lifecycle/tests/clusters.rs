@@ -104,7 +104,8 @@ impl Lab {
             if !departure.is_drain {
                 self.etcd.retain(|member| *member != index);
             }
-            return self.tell(index, SeatInput::Departed { departure, trouble: None });
+            let end = if self.cluster.founded.is_some() { DepartureEnd::Done } else { DepartureEnd::Moot };
+            return self.tell(index, SeatInput::Departed { departure, end });
         }
         let bench = &mut computer.bench;
         match record.state {
@@ -128,9 +129,7 @@ impl Lab {
         let founds = seat.standing == Standing::Founding;
         let computer = &mut self.computers[index];
         match computer.kubeadm {
-            Kubeadm::Done(_) if seat.may_reset && computer.ran_for != Some(seat.id) => {
-                computer.kubeadm = Kubeadm::Unused
-            }
+            Kubeadm::Done(_) if seat.may_reset(computer.ran_for) => computer.kubeadm = Kubeadm::Unused,
             Kubeadm::Running(cluster) => computer.kubeadm = Kubeadm::Done(cluster),
             Kubeadm::Done(cluster) if seat.standing == Standing::Member => {
                 assert_eq!(cluster, self.known, "a node of another cluster passed for one of this");
@@ -140,8 +139,14 @@ impl Lab {
                 if founds {
                     assert_eq!(self.cluster.founded, None, "a second cluster was made");
                     let (at, by) = (Timestamp::UNIX_EPOCH, computer.bench.context.declared.name.clone());
-                    self.cluster.founded =
-                        Some(Founded { at, by, kubeconfig: Secret::new(String::new()), applied: Vec::new() });
+                    self.cluster.founded = Some(Founded {
+                        at,
+                        by,
+                        kubeconfig: Secret::new(String::new()),
+                        pod_subnet: Default::default(),
+                        api_vip: None,
+                        applied: Vec::new(),
+                    });
                     (self.known, self.etcd) = (cluster, vec![index]);
                 }
                 self.tell(index, SeatInput::Admitted(seat.id));
@@ -253,7 +258,8 @@ fn control_planes_keep_their_order_whatever_happens_at_whichever_step() {
     for at in 0..=Lab::run(order, &[]).1 + 1 {
         for mishap in every_mishap() {
             let inits = Lab::run(order, &[(at, mishap)]).0.inits;
-            let is_harmless = matches!(mishap, Mishap::MusterDies | Mishap::DeadlinePasses(_));
+            let is_harmless =
+                matches!(mishap, Mishap::MusterDies | Mishap::DeadlinePasses(_) | Mishap::ReinstallCancelled(_));
             assert!(inits == 1 || (inits == 2 && !is_harmless), "{inits} inits after {mishap:?} at {at}");
         }
     }

@@ -14,7 +14,8 @@ fn joined() -> Bench {
 
 fn depart(bench: &mut Bench, trouble: Option<&str>) {
     let departure = bench.record.departure(bench.context.clock.now).unwrap();
-    bench.apply(Input::Seat(SeatInput::Departed { departure, trouble: trouble.map(str::to_owned) }));
+    let end = trouble.map_or(DepartureEnd::Done, |trouble| DepartureEnd::Trouble(trouble.to_owned()));
+    bench.apply(Input::Seat(SeatInput::Departed { departure, end }));
 }
 
 #[test]
@@ -80,4 +81,29 @@ fn only_a_name_whose_cards_have_changed_is_replaced() {
     assert_eq!(bench.apply(Input::Seat(SeatInput::Replaced)), State::Pending);
     bench.boot_runtime(&[used_disk()]);
     assert!(bench.status().contains("not every disk is blank"), "{}", bench.status());
+}
+
+#[test]
+fn a_cancelled_order_allows_a_reset_only_of_what_muster_took_out_of_a_cluster() {
+    let after = |mut bench: Bench, end: DepartureEnd, founds| {
+        let old = bench.record.seat.clone().unwrap();
+        bench.apply(Input::Order { wipe: true });
+        while let Some(departure) = bench.record.departure(bench.context.clock.now) {
+            bench.apply(Input::Seat(SeatInput::Departed { departure, end: end.clone() }));
+        }
+        assert_eq!(bench.apply(Input::Cancel), State::Joining);
+        bench.apply(Input::Seat(SeatInput::Called { cluster: old.cluster, role: old.role, founds }));
+        let new = bench.record.seat.unwrap();
+        [None, Some(old.id), Some(new.id)].map(|ran_for| new.may_reset(ran_for))
+    };
+    assert_eq!(after(joined(), DepartureEnd::Done, false), [true, true, false]);
+    assert_eq!(after(joined(), DepartureEnd::Moot, false), [false; 3]);
+    assert_eq!(after(joined(), DepartureEnd::Done, true), [false; 3]);
+
+    // It may be a node of someone else's cluster, which is why it never got in.
+    let (mut refused, _) = Bench::installed();
+    refused.context.declared.in_cluster = true;
+    refused.apply(Input::Tick);
+    refused.call();
+    assert_eq!(after(refused, DepartureEnd::Done, false), [false, true, false]);
 }

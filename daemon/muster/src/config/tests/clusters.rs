@@ -40,6 +40,7 @@ fn kubeadms_documents_may_not_set_what_muster_must_know() {
     let folder = Folder::lab_and(format!("{NEW}\nkubeadm_config = '../kubeadm.yaml'"));
     let cases = [
         ("kind: ClusterConfiguration\nnetworking: {podSubnet: 10.1.0.0/16}", "`networking.podSubnet`"),
+        ("kind: ClusterConfiguration\napiServer: {extraArgs: {a: b}}", "form of another apiVersion"),
         ("kind: Pod", "no `kind` that kubeadm reads"),
         ("kind: KubeletConfiguration\n---\nkind: KubeletConfiguration", "two documents"),
         ("kind: InitConfiguration\ncertificateKey: [hunter2", "not valid YAML"),

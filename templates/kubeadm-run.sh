@@ -2,6 +2,8 @@
 # Runs `kubeadm init` or `join` as the lines on standard input say. It runs to its end even if muster goes
 # away, and never twice at once.
 PATH=$PATH:/usr/local/bin:/usr/local/sbin:/opt/bin
+# kubeadm talks only to the cluster, and would copy a proxy into the static pods.
+unset http_proxy https_proxy no_proxy HTTP_PROXY HTTPS_PROXY NO_PROXY
 unfinished=/var/lib/muster-join.unfinished
 seat_file=/var/lib/muster-join.seat
 log=/var/log/muster-join.log

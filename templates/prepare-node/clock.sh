@@ -25,7 +25,8 @@ wait_for_time() {
 # Sets `daemon`.
 prepare_clock() {
     daemon=$(time_daemon)
-    if [ -n "$daemon" ]; then
+    # A step of the clock could upset what runs there, and its time may come from elsewhere.
+    if [ -n "$daemon" ] && ! is_joined; then
         enable_unit "$daemon"
         is_active "$daemon" || systemctl start "$daemon" || true
         ! wait_for_time || return 0

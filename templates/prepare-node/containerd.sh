@@ -94,8 +94,15 @@ want_settings() {
     fi
     want "$sandbox_section" "$sandbox_key" "\"$sandbox\""
     want_plugin_folder
-    [ -z "$HAS_REGISTRY_MIRRORS" ] || [ -n "$(setting "$images.registry" config_path)" ] ||
-        want "$images.registry" config_path '"/etc/containerd/certs.d"'
+    [ -z "$HAS_REGISTRY_MIRRORS" ] || want_registry_folder
+}
+
+want_registry_folder() {
+    # The second is the default of 2.2.0 and 2.2.1, which take it for one folder.
+    case $(setting "$images.registry" config_path) in '' | /etc/containerd/certs.d:/etc/docker/certs.d) ;; *) return 0 ;; esac
+    ! grep -q '^ *\[.*\.registry\.mirrors\.' "$effective" ||
+        fail "containerd takes either the \`registry.mirrors\` in $config or the profile's \`registry_mirrors\`; remove one"
+    want "$images.registry" config_path '"/etc/containerd/certs.d"'
 }
 
 keep_original() {

@@ -7,7 +7,11 @@ has_swap() { [ "$(wc -l </proc/swaps)" -gt 1 ]; }
 
 remove_swap() {
     [ "$SWAP" = off ] || return 0
-    ! is_joined || ! grep -qs '^failSwapOn: false' /var/lib/kubelet/config.yaml || return 0
+    # Its kubelet has started, so it either has no swap or allows it.
+    if is_joined; then
+        ! has_swap || warn "swap is on; on a node that has joined, it is yours to switch off"
+        return 0
+    fi
     for unit in $(swap_units); do
         case $(unit_state "$unit") in
         # systemd cannot mask a unit whose file is in /etc.
@@ -55,7 +59,9 @@ load_module() {
         package=$modules_package-$(uname -r)
         if "${family}_install" "$package"; then changed "installed $package"; fi
     fi
-    modprobe "$1" || fail "the running kernel has no module $1; boot one that has, and resume"
+    # Rocky and Alma keep only the packages of their latest release.
+    modprobe "$1" || fail "the running kernel has no module $1, and no repository has it for that kernel;" \
+        "install the latest kernel with its extra modules (on EL: dnf install kernel kernel-modules-extra), restart, and resume"
 }
 
 # What systemd will set it to at the next boot.

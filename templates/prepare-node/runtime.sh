@@ -26,15 +26,16 @@ sandbox_image() {
 # Network plugins inherit it, and must reach the cluster's services directly.
 give_runtime_the_proxy() {
     [ -n "${MUSTER_PROXY-}" ] || return 0
-    file=/etc/systemd/system/$runtime.service.d/muster-proxy.conf
+    # Apart from the unit, whose settings every user can read: the URL may hold a password.
+    file=/etc/muster-proxy.env unit=/etc/systemd/system/$runtime.service.d/muster-proxy.conf
     text=$(
-        echo '[Service]'
-        for name in http_proxy https_proxy HTTP_PROXY HTTPS_PROXY; do printf 'Environment="%s=%s"\n' $name "$MUSTER_PROXY"; done | sed 's/%/%%/g'
-        for name in no_proxy NO_PROXY; do printf 'Environment="%s=%s"\n' $name "$no_proxy"; done
+        for name in http_proxy https_proxy HTTP_PROXY HTTPS_PROXY; do printf '%s="%s"\n' $name "$MUSTER_PROXY"; done
+        for name in no_proxy NO_PROXY; do printf '%s="%s"\n' $name "$no_proxy"; done
     )
-    [ "$(cat "$file" 2>/dev/null)" != "$text" ] || return 0
+    [ "$(cat $file 2>/dev/null)" != "$text" ] || [ ! -e "$unit" ] || return 0
     touch "$stale"
-    put 644 "$file" "$text"
+    put 600 $file "$text"
+    put 644 "$unit" "$(printf '[Service]\nEnvironmentFile=%s' $file)"
     changed "gave $runtime the proxy"
 }
 

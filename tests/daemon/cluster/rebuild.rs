@@ -61,7 +61,9 @@ fn it_is_destroyed_and_taken_up_again(site: &NewSite) -> Result<()> {
     assert_eq!(site.rig.daemon.state("w1")?, "installed");
     assert!(site.hosts.values().all(|host| host.boots_its_disk().unwrap()));
 
-    site.cli("cluster create prod")?;
+    fs::rename(site.rig.path("own.yaml"), site.rig.path("aside"))?;
+    assert_has(site.cli("cluster create prod")?, &["still to be mended: cannot use the manifest"]);
+    fs::rename(site.rig.path("aside"), site.rig.path("own.yaml"))?;
     site.wait_until_ready()?;
     assert_eq!([site.runs("cp1")?, site.runs("w1")?], ["init", "join"]);
     site.kubectl("get configmap by-hand").map(drop)

@@ -62,8 +62,8 @@ time.sleep(3)";
         ("dpkg-query -Wf '${Version}' kubeadm", "1.34.30-1.1"),
         ("stat -c %a /etc/apt/sources.list.d/*", "600"),
         (
-            &format!("grep -c 'me:p%%40ssword@' {unit}; grep -o '10.244.*' {unit} | uniq"),
-            "4\n10.244.0.0/16,10.96.0.0/12,192.168.25.1\"",
+            &format!("f=$(sed -n s/^EnvironmentFile=//p {unit}); stat -c %a $f; grep -c 'me:p%40ssword@' $f; grep -o '10.244.*' $f | uniq"),
+            "600\n4\n10.244.0.0/16,10.96.0.0/12,192.168.25.1\"",
         ),
     ])
 }

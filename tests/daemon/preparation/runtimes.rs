@@ -19,6 +19,8 @@ const VERSION_3: &str = "\
 version = 3
 disabled_plugins = []
 [plugins]
+  [plugins.'io.containerd.cri.v1.images'.registry]
+    config_path = '/etc/containerd/certs.d:/etc/docker/certs.d'
   [plugins.'io.containerd.cri.v1.images'.pinned_images]
     sandbox = 'registry.k8s.io/pause:3.10'
   [plugins.'io.containerd.cri.v1.runtime'.containerd]
@@ -41,8 +43,9 @@ fn containerd_2_and_cri_o_are_kept_and_set_in_their_own_words() -> Result<()> {
     node.system.write("/usr/bin/containerd", 0o755, CONTAINERD_2)?;
     node.system.write("/usr/bin/ctr", 0o755, "#!/bin/sh\necho io.containerd.grpc.v1 cri - ok")?;
     node.system.write("/etc/containerd/config.toml", 0o644, VERSION_3)?;
-    node.prepare("", CLUSTER, "")?;
+    node.prepare("registry_mirrors.'docker.io' = 'https://hub.invalid'", CLUSTER, "")?;
     let mended = VERSION_3
+        .replace(":/etc/docker/certs.d", "")
         .replace("registry.k8s.io/pause:3.10", "registry.invalid/pause:3.10.1")
         .replace("BinaryName", "SystemdCgroup = true\nBinaryName")
         .replace("'/usr/libexec/cni', '/usr/lib/cni'", "'/opt/cni/bin'");

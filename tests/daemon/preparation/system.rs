@@ -48,12 +48,13 @@ fn an_image_with_the_programs_is_put_right_without_a_network_and_then_left_alone
 
     node.shell(
         "mkdir -p /etc/kubernetes /var/lib/kubelet; touch /etc/kubernetes/kubelet.conf
-         printf 'cgroupDriver: cgroupfs\nfailSwapOn: false\n' >/var/lib/kubelet/config.yaml
+         echo 'cgroupDriver: cgroupfs' >/var/lib/kubelet/config.yaml; systemctl unmask chrony
          echo '/swap/file file 1024 0 -2' >>/lab/swaps; echo 600 >/lab/behind",
     )?;
     let before = node.fingerprint()?;
     let joined = node.prepare("", VERSION, "")?;
     assert!(joined.contains("kubelet has the cgroup driver cgroupfs and containerd has systemd"), "{joined}");
+    assert!(joined.contains("warning: swap is on") && !joined.contains("changed:"), "{joined}");
     assert_eq!((node.fingerprint()?, node.shell("cat /lab/behind")?), (before, "600".into()));
     Ok(())
 }
@@ -70,6 +71,11 @@ fn a_setting_that_cannot_take_effect_fails_the_step() -> Result<()> {
     node.system.write("/etc/containerd/config.toml", 0o644, IMPORTS)?;
     node.refuses(VERSION, "", "containerd does not take SystemdCgroup")?;
     assert_eq!(node.shell("cat /etc/containerd/config.toml")?, IMPORTS);
+
+    let inline = "version = 2\n[plugins.'io.containerd.grpc.v1.cri'.registry.mirrors.'docker.io']\nendpoint = ['https://own.invalid']";
+    node.system.write("/etc/containerd/config.toml", 0o644, inline)?;
+    let (is_done, output) = node.attempt("registry_mirrors.'docker.io' = 'https://hub.invalid'", VERSION, "")?;
+    assert!(!is_done && output.contains("either the `registry.mirrors`"), "{output}");
 
     node.shell("echo '[broken' >/etc/containerd/config.toml")?;
     node.refuses(VERSION, "", "containerd cannot read /etc/containerd/config.toml").map(drop)

@@ -97,16 +97,18 @@ fn machines_behind_a_relay_are_balanced_from_musters_own_network() -> Result<()>
 }
 
 #[test]
-fn a_flood_leaves_the_daemon_half_of_its_descriptors() -> Result<()> {
+fn a_flood_of_the_ingress_leaves_descriptors_for_the_api_and_the_daemon() -> Result<()> {
     skip_unless_enabled!();
-    let site = Site::new(&config(INGRESS, &[11], &[]))?;
+    let site = Site::new(&config(&format!("{API}\n{INGRESS}"), &[11], &[]))?;
     let machine = host(&site, 11)?.namespace;
     let _echo = Echo::start(&machine, 80, "m11")?;
     let _daemon = serve_under(&site, &["prlimit", "--nofile=200"])?;
     wait_for_backend(&site, "http", 11, true)?;
     let mut calls = (0..60).map(|_| Call::new(&machine, WEB)).collect::<Result<Vec<_>>>()?;
-    assert_eq!(calls.iter_mut().map(Call::is_alive).filter(|alive| *alive).count(), 50);
-    wait_for_metric(&site, r#"connections_total{service="http",outcome="over-limit"} 10"#)?;
+    assert_eq!(calls.iter_mut().map(Call::is_alive).filter(|alive| *alive).count(), 36);
+    let _api = Call::new(&machine, "10.0.1.2:6443");
+    wait_for_metric(&site, r#"connections_total{service="api",outcome="no-backend"} 1"#)?;
+    wait_for_metric(&site, r#"connections_total{service="http",outcome="over-limit"} 24"#)?;
     drop(calls);
     wait_for_metric(&site, r#"open_connections{service="http"} 0"#)?;
     assert!(Call::new(&machine, WEB)?.is_alive());

@@ -180,7 +180,7 @@ type Told = Result<Json<Vec<String>>, ApiError>;
 
 async fn create(State(app): State<App>, Path(name): Path<String>) -> Told {
     let cluster = find(&app, name)?;
-    cluster::create(&app, &cluster).await?;
+    let unfetched = cluster::create(&app, &cluster).await?.map(|why| format!("still to be mended: {why}"));
     let ClusterView { name, phase, members, .. } = ClusterView::of(&app, &cluster);
     let first = match phase {
         Phase::Pending => {
@@ -188,7 +188,8 @@ async fn create(State(app): State<App>, Path(name): Path<String>) -> Told {
         }
         _ => format!("cluster {name} exists already; `muster cluster rebuild {name} --wipe` makes a new one"),
     };
-    Ok(Json([first].into_iter().chain(members.iter().map(|it| format!("{}: {}", it.name, it.status))).collect()))
+    let members = members.iter().map(|it| format!("{}: {}", it.name, it.status));
+    Ok(Json([first].into_iter().chain(members).chain(unfetched).collect()))
 }
 
 async fn rebuild(State(app): State<App>, Path(name): Path<String>, Query(options): Query<Options>) -> Told {

@@ -7,11 +7,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use muster_core::balancer::{Backend, Change, Listener, Outcome, Pool};
+use muster_core::balancer::{Backend, Change, Front, Listener, Outcome, Pool};
 use nix::sys::resource::{Resource, getrlimit};
 use tokio::{
     net::{TcpListener, TcpStream},
-    sync::Semaphore,
+    sync::{OwnedSemaphorePermit, Semaphore},
     time::sleep,
 };
 use tokio_util::{
@@ -30,7 +30,7 @@ use crate::{
     net::{Seats, sockets},
 };
 
-/// For each listener, so that a flood of one leaves room for the others.
+/// For each listener.
 const CONNECTIONS: usize = 8192;
 const CONNECTIONS_PER_CLIENT: usize = 1024;
 /// Backends that one connection tries.
@@ -41,13 +41,21 @@ const TRIES: usize = 8;
 pub struct Means {
     probes: reqwest::Client,
     room: Arc<Semaphore>,
+    /// A part of `room`, so that a flood of the ingress cannot cut the nodes off from the API.
+    ingress_room: Arc<Semaphore>,
 }
 
 impl Means {
     pub fn new() -> anyhow::Result<Self> {
         // A connection takes two descriptors, and half of them all are left to the rest of the daemon.
         let room = usize::try_from(getrlimit(Resource::RLIMIT_NOFILE)?.0 / 4)?.min(Semaphore::MAX_PERMITS);
-        Ok(Self { probes: probe::client()?, room: Arc::new(Semaphore::new(room)) })
+        let [room, ingress_room] = [room, room / 4 * 3].map(|permits| Arc::new(Semaphore::new(permits)));
+        Ok(Self { probes: probe::client()?, room, ingress_room })
+    }
+
+    fn admit(&self, front: Front) -> Option<Vec<OwnedSemaphorePermit>> {
+        let rooms = [&self.room].into_iter().chain((front == Front::Ingress).then_some(&self.ingress_room));
+        rooms.map(|room| room.clone().try_acquire_owned().ok()).collect()
     }
 }
 
@@ -208,7 +216,7 @@ impl Shared {
                 state.counts.not_admitted += 1;
                 continue;
             }
-            let Some(place) = seats.take(client).zip(self.means.room.clone().try_acquire_owned().ok()) else {
+            let Some(place) = seats.take(client).zip(self.means.admit(state.listener.service.front)) else {
                 state.counts.over_limit += 1;
                 let (cluster, name) = (&state.listener.cluster, state.name());
                 warn!(%cluster, topic = name, "{name} has too many connections, and closes one from {client}");

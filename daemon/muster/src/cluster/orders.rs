@@ -38,23 +38,30 @@ pub enum OrderError {
     #[error("nothing was changed, because {name} would not be installed: {why}")]
     WouldNotInstall { name: MachineName, why: String },
     #[error("nothing was changed: {0}")]
-    Manifest(#[from] BadManifest),
-    #[error("nothing was changed: {}", chain(.0))]
-    Image(#[from] ImageError),
+    Unfetched(#[from] Unfetched),
     #[error("nothing was changed, because kubeadm on {name} refuses the cluster's settings: {why}")]
     Settings { name: MachineName, why: String },
     #[error("nothing was changed: {0}")]
     Apply(#[from] ApplyError),
 }
 
-/// Lets a cluster form, as one does by itself that was never destroyed. It writes no disk.
-pub async fn create(app: &App, cluster: &Cluster) -> Result<(), OrderError> {
+#[derive(Debug, thiserror::Error)]
+pub enum Unfetched {
+    #[error(transparent)]
+    Manifest(#[from] BadManifest),
+    #[error("{}", chain(.0))]
+    Image(#[from] ImageError),
+}
+
+/// Lets a cluster form, as one does by itself that was never destroyed. It writes no disk. Returns what cannot be
+/// fetched, which must not keep a running cluster from its VIP.
+pub async fn create(app: &App, cluster: &Cluster) -> Result<Option<Unfetched>, OrderError> {
     let members = members(app, cluster)?;
-    let unwritten = members.iter().filter(|machine| app.tracker.record(&machine.name).install.is_none());
-    fetch_all(app, cluster, unwritten, false).await?;
     let batch = Batch::editing(&cluster.name, |record| record.destroyed = false);
     let batch = members.iter().fold(batch, |batch, machine| batch.with(machine, Input::Seat(SeatInput::Recalled)));
-    Ok(app.tracker.apply_together(batch).await.map(drop)?)
+    app.tracker.apply_together(batch).await?;
+    let unwritten = members.iter().filter(|machine| app.tracker.record(&machine.name).install.is_none());
+    Ok(fetch_all(app, cluster, unwritten, false).await.err())
 }
 
 /// Gives up the cluster and orders every member's reinstall, in one commit, after all that can be checked has been.
@@ -152,7 +159,7 @@ async fn fetch_all(
     cluster: &Cluster,
     machines: impl Iterator<Item = &Arc<Machine>>,
     renews: bool,
-) -> Result<(), OrderError> {
+) -> Result<(), Unfetched> {
     let mut seen = HashSet::new();
     let wanted = machines.filter_map(|machine| {
         let arch = app.tracker.record(&machine.name).facts.as_ref().and_then(|facts| Arch::from_name(&facts.arch));

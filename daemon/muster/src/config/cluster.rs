@@ -74,6 +74,13 @@ pub fn read(name: Checked<ClusterName>, value: Value, networks: &Catalog<Network
     if cluster.balancing.by == Balancer::External && cluster.shared_endpoint().is_none() {
         return Err(lacks("`api_vip` or `api_endpoint`", "give the address of its external balancer"));
     }
+    let is_held = cluster.balancing.api_vip.is_some() && cluster.balancing.by != Balancer::External;
+    if let Some(key) = table.get("api_endpoint").filter(|_| is_held)
+        && cluster.api_endpoint.as_ref().is_some_and(|endpoint| endpoint.port != API_PORT)
+    {
+        let mend = "leave the port out, or set load_balancer = \"external\"";
+        return Err(key.refuse(format!("`api_vip` is served only on port {API_PORT}"), mend));
+    }
     let subnets = networks.all().into_iter().flatten().filter_map(|network| Some((&network.name, network.subnet?)));
     let inner = [("pod_subnet", cluster.blueprint.pod_subnet), ("service_subnet", cluster.blueprint.service_subnet)];
     for (network, subnet) in subnets {

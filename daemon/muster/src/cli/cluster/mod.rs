@@ -111,7 +111,11 @@ async fn status(client: &Client, name: &ClusterName, format: Format) -> anyhow::
             _ => format!("{} is {}", backend.machine, if backend.is_up { "up" } else { "down" }),
         });
         let standing = listener.trouble.unwrap_or_else(|| Vec::from_iter(backends).join(", "));
-        ("balancer", format!("{} on {}: {standing}", listener.service, listener.address))
+        let closed = match listener.connections.over_limit {
+            0 => String::new(),
+            count => format!("; connections closed for being too many: {count}"),
+        };
+        ("balancer", format!("{} on {}: {standing}{closed}", listener.service, listener.address))
     }));
     lines.into_iter().try_for_each(|(label, text)| output::line(&format!("{label:10} {text}")))?;
 

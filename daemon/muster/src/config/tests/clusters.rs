@@ -16,6 +16,7 @@ fn what_kubeadm_would_refuse_is_refused_here() {
             ("image_repository = 'https://mirror/k8s'", "name of an image", "without https://"),
             ("cni = 'calico'", "no network plugin \"calico\"", "path or URL"),
             ("manifests = ['a.yaml', './a.yaml']", "listed twice", "keep one"),
+            ("api_vip = '10.0.0.2'\napi_endpoint = 'api.lab:8443'", "only on port 6443", "leave the port out"),
             ("load_balancer = 'kube-vip'", "needs an address", "`api_vip`"),
         ],
     );

@@ -72,6 +72,8 @@ pub enum Note {
     Trouble(String),
     Installed(Ipv4Addr),
     Joining,
+    /// After it has had to wait.
+    Called,
     Founding(ClusterName),
     Joined,
     /// With what that takes.
@@ -111,7 +113,7 @@ impl Note {
             Self::StepDone(_) => "step-done",
             Self::Trouble(_) => "retrying",
             Self::Installed(_) => "installed",
-            Self::Joining => "joining",
+            Self::Joining | Self::Called => "joining",
             Self::Founding(_) => "founding",
             Self::Joined => "joined",
             Self::Leaving(_) => "leaving",
@@ -195,6 +197,7 @@ impl fmt::Display for Note {
             Self::Trouble(trouble) => write!(out, "not yet: {trouble}"),
             Self::Installed(address) => write!(out, "the installed system is up at {address}"),
             Self::Joining => write!(out, "joining its cluster"),
+            Self::Called => write!(out, "its turn to join has come"),
             Self::Founding(cluster) => write!(out, "is the first control plane of cluster {cluster}"),
             Self::Joined => write!(out, "its node is Ready"),
             Self::Leaving(words) => words.fmt(out),

@@ -188,7 +188,10 @@ impl Change<'_> {
         if !self.record.awaits_call() || self.record.seat.as_ref().is_some_and(Seat::is_leaving) {
             return;
         }
-        (self.record.called, self.record.trouble) = (Some(self.now), None);
+        self.record.called = Some(self.now);
+        if self.record.trouble.take().is_some() && !founds {
+            self.notes.push(Note::Called);
+        }
         let earlier = self.record.seat.as_ref();
         let is_same = |seat: &Seat| seat.is_held() && seat.cluster == cluster && seat.role == role;
         if earlier.is_some_and(|seat| is_same(seat) && founds == (seat.standing == Standing::Founding)) {

@@ -33,7 +33,8 @@ fn the_rpm_passes_rpmlint_and_holds_its_manuals_and_licences() -> Result<()> {
 
     workshop.command("sh").args(["-ec", "rpm2cpio \"$0\" | cpio -id './usr/share/*'"]).arg(&package).checked()?;
     man_pages_are_sound(&workshop.path("usr/share/man"))?;
-    let complete = ". \"$0\"; COMP_WORDS=(muster machine re) COMP_CWORD=2; _muster muster re machine; echo $COMPREPLY";
+    let complete =
+        ". \"$0\"; COMP_WORDS=(muster machine rem) COMP_CWORD=2; _muster muster rem machine; echo $COMPREPLY";
     let script = workshop.path("usr/share/bash-completion/completions/muster");
     assert_eq!(tethered("bash").args(["-c", complete]).arg(script).checked()?, "remove\n");
 

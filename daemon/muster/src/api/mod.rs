@@ -1,5 +1,6 @@
 //! The administrative API. Whoever can open its Unix socket is an administrator.
 
+mod cluster_view;
 mod clusters;
 mod explain;
 mod machines;
@@ -16,7 +17,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-pub use clusters::{ClusterStatus, ClusterView};
+pub use cluster_view::{ClusterStatus, ClusterView};
 pub use explain::{Explanation, Moment};
 use jiff::Timestamp;
 pub use machines::SshAccess;

@@ -18,10 +18,9 @@ use super::{
 };
 use crate::{
     app::App,
-    config::{Cluster, ImageFiles, Machine},
+    config::{Cluster, Machine},
     error::chain,
     images::ImageError,
-    render::BootFile,
     tracker::{ApplyError, Batch},
 };
 
@@ -171,12 +170,7 @@ async fn fetch_all(
         manifest.load(&app.images, renews).await?;
     }
     let fetches = wanted.iter().map(async |(image, arch)| {
-        if matches!(image.files, ImageFiles::Disk { .. }) {
-            let arch = arch.or(Arch::from_name(std::env::consts::ARCH)).unwrap_or_default();
-            for file in [BootFile::Kernel, BootFile::Initrd(0)] {
-                app.images.ramdisk_file(arch, file).await.transpose()?;
-            }
-        }
+        app.images.prepare_ramdisk_for(image, *arch).await?;
         if renews { app.images.pull(image, *arch).await } else { app.images.prepare(image).await }
     });
     Ok(try_join_all(fetches).await.map(drop)?)

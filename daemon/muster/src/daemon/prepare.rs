@@ -3,17 +3,15 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use futures_util::future::join_all;
-use muster_core::firmware::Arch;
 use tracing::warn;
 
 use crate::{
     app::App,
     cluster::{self, ClusterCheck},
-    config::{Image, ImageFiles},
+    config::Image,
     error::chain,
     images::ImageError,
     journal::MessageId,
-    render::BootFile,
 };
 
 pub(super) async fn run(app: App) {
@@ -50,14 +48,6 @@ async fn prepare_images(app: &App) {
 
 async fn prepare(app: &App, image: &Arc<Image>) {
     let report = |error: ImageError| warn!(id = %MessageId::ImageUnusable, "image {} cannot be installed yet: {}", image.name, chain(&error));
-    if matches!(image.files, ImageFiles::Disk { .. }) {
-        let arch = Arch::from_name(std::env::consts::ARCH).unwrap_or_default();
-        for file in [BootFile::Kernel, BootFile::Initrd(0)] {
-            if let Some(Err(error)) = app.images.ramdisk_file(arch, file).await {
-                report(error);
-                break;
-            }
-        }
-    }
+    app.images.prepare_ramdisk_for(image, None).await.unwrap_or_else(report);
     app.images.prepare(image).await.unwrap_or_else(report);
 }

@@ -10,7 +10,10 @@ use super::{
     item::Item,
     needs::Needs,
 };
-use crate::config::{Image, ImageFiles, Source};
+use crate::{
+    config::{Image, ImageFiles, Source},
+    render::BootFile,
+};
 
 impl ImageStore {
     /// Fetches what is missing.
@@ -29,6 +32,16 @@ impl ImageStore {
         let contents = self.look(image, url).await?;
         self.fill(image, Some(&contents), arch, true).await?;
         self.remember(image, key, &contents)
+    }
+
+    /// A disk image is written by muster's ramdisk. Other images need none.
+    pub async fn prepare_ramdisk_for(&self, image: &Image, arch: Option<Arch>) -> Result<(), ImageError> {
+        if matches!(image.files, ImageFiles::Disk { .. }) {
+            for file in [BootFile::Kernel, BootFile::Initrd(0)] {
+                self.ramdisk_file(arch.unwrap_or_else(|| usual_arch(None)), file).await.transpose()?;
+            }
+        }
+        Ok(())
     }
 
     async fn fill(

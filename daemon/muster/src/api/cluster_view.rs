@@ -1,0 +1,120 @@
+//! A cluster as operators see it. It never holds a kubeconfig.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use muster_core::{
+    cluster::{Ahead, HostPort, Role},
+    lifecycle::{self, Standing},
+    name::{ClusterName, MachineName},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    app::App,
+    balancer::ListenerStatus,
+    cluster::{self, NodeView},
+    config::Cluster,
+    tracker::declared,
+};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ClusterView {
+    pub name: ClusterName,
+    pub kind: String,
+    pub phase: Phase,
+    /// Why it is in that phase, or what is awaited.
+    pub status: String,
+    pub version: Option<String>,
+    pub endpoint: Option<String>,
+    pub made: Option<Timestamp>,
+    pub joined: usize,
+    pub members: Vec<MemberView>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    /// muster did not make it.
+    Existing,
+    /// `kubeadm init` has not succeeded yet.
+    Pending,
+    Forming,
+    /// Every member has joined, and every manifest is applied.
+    Ready,
+    Destroyed,
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MemberView {
+    pub name: MachineName,
+    pub role: Role,
+    pub state: lifecycle::State,
+    pub status: String,
+}
+
+/// With what the cluster itself says now.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ClusterStatus {
+    #[serde(flatten)]
+    pub cluster: ClusterView,
+    pub nodes: Vec<NodeView>,
+    /// Why there are none.
+    pub unreachable: Option<String>,
+    pub balancer: Vec<ListenerStatus>,
+}
+
+impl ClusterView {
+    pub(super) fn of(app: &App, cluster: &Cluster) -> Self {
+        let (config, name) = (app.config(), &cluster.name);
+        let (record, upkeep) = (app.tracker.cluster(name), cluster::upkeep(app, name));
+        let founded = record.founded.as_ref().filter(|_| cluster.is_own());
+        let mut members = Vec::from_iter(config.members(name).map(|(machine, role)| {
+            let record = app.tracker.record(&machine.name);
+            let is_founder = record.standing() == Some(Standing::Founding);
+            let status = record.status(&declared(machine));
+            (is_founder, MemberView { name: machine.name.clone(), role, state: record.state, status })
+        }));
+        members.sort_by_key(|(_, member)| member.role);
+        let missing = members.iter().filter(|(_, member)| member.state != lifecycle::State::Joined);
+        let joined = members.len() - missing.clone().count();
+        // The one that the others are most likely waiting for.
+        let awaited = missing.min_by_key(|(is_founder, it)| (it.state != lifecycle::State::Failed, !is_founder));
+        let awaited = awaited.map(|(_, member)| format!("{} is {}: {}", member.name, member.state, member.status));
+
+        let made_with = founded.and_then(|founded| cluster::endpoint_of(&founded.kubeconfig));
+        let has_control_plane = members.iter().any(|(_, member)| member.role == Role::ControlPlane);
+        let is_furnished = founded.is_some_and(|founded| upkeep.furnished == Some(founded.at));
+        let unheld = app
+            .balancer
+            .status(name)
+            .into_iter()
+            .find_map(|it| Some(format!("{} is not served: {}", it.address, it.trouble?)));
+        let trouble = cluster::awaits_rebuild(app, cluster).or(unheld).or(upkeep.trouble).or(awaited);
+        let (phase, status) = match founded {
+            _ if !cluster.is_own() => (Phase::Existing, trouble.unwrap_or("every member has joined".to_owned())),
+            _ if record.destroyed => (Phase::Destroyed, Ahead::Destroyed(name.clone()).to_string().replacen("its cluster", "it", 1)),
+            None if !has_control_plane => (Phase::Pending, Ahead::NoControlPlane(name.clone()).to_string()),
+            None => (Phase::Pending, trouble.unwrap_or_else(|| format!("its members are nodes of an earlier cluster; run `muster resume --from join` on them, or `muster cluster rebuild {name} --wipe`"))),
+            Some(_) if is_furnished && trouble.is_none() => (Phase::Ready, "every member has joined, and every manifest is applied".to_owned()),
+            Some(_) => (Phase::Forming, trouble.unwrap_or("applying its manifests".to_owned())),
+        };
+        Self {
+            name: name.clone(),
+            kind: "kubeadm".to_owned(),
+            phase,
+            status,
+            version: cluster.version.clone(),
+            endpoint: made_with.or(cluster.shared_endpoint()).as_ref().map(HostPort::to_string),
+            made: founded.map(|founded| founded.at),
+            joined,
+            members: members.into_iter().map(|(_, member)| member).collect(),
+        }
+    }
+}

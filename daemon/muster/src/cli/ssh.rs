@@ -24,6 +24,10 @@ pub(super) async fn log_in(server: &Server, name: &MachineName, command: &[OsStr
         "IdentitiesOnly=yes".to_owned(),
         "PasswordAuthentication=no".to_owned(),
         "UpdateHostKeys=no".to_owned(),
+        // A machine that restarts may never close the connection.
+        "ConnectTimeout=60".to_owned(),
+        "ServerAliveInterval=15".to_owned(),
+        "ServerAliveCountMax=4".to_owned(),
     ];
     // Ctrl-C is for ssh; we stay to remove the file of host keys.
     let _interrupts = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;

@@ -62,7 +62,7 @@ impl NewSite {
 
     /// Restarts the machine into its installer, and then into a new system that has these empty files in /lab.
     pub fn install(&mut self, name: &'static str, files: &[&str]) -> Result<()> {
-        self.switch_off(name);
+        self.switch_off(name)?;
         let host = &self.hosts[name];
         let token = host.netboot()?;
         host.stage(&token, "install-start")?;
@@ -71,8 +71,10 @@ impl NewSite {
         host.stage(&token, "completed")
     }
 
-    pub fn switch_off(&mut self, name: &str) {
+    pub fn switch_off(&mut self, name: &str) -> Result<()> {
         self.computers.remove(name);
+        let listening = || self.hosts[name].namespace.command("ss").arg("-Htln").checked();
+        wait_until("its programs to end", SLOW, || Ok(listening()?.is_empty()))
     }
 
     pub fn computer(&self, name: &str) -> &Computer {
@@ -110,7 +112,8 @@ impl NewSite {
         let names = Vec::from_iter(self.hosts.keys().copied()).join(" ");
         self.cli(&format!("wait {names} --for joined --timeout {}s", SLOW.as_secs()))?;
         wait_until("the cluster to be ready", SLOW, || Ok(self.cli("cluster list")?.contains(" ready ")))?;
-        Ok(fs::write(self.rig.path("admin.conf"), self.cli("cluster kubeconfig prod")?)?)
+        fs::write(self.rig.path("admin.conf"), self.cli("cluster kubeconfig prod")?)?;
+        wait_until("its endpoint", SLOW, || Ok(self.kubectl("get --raw=/readyz").is_ok()))
     }
 
     pub fn kubectl(&self, words: &str) -> Result<String> {

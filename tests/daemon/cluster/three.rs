@@ -55,6 +55,7 @@ fn they_come_in_any_order_and_muster_is_killed_twice(site: &mut NewSite) -> Resu
     site.install("w1", &[])?;
     site.wait_for_status("w1", "no control plane of its cluster is ready")?;
     assert_eq!(site.rig.daemon.machine("w1")?["deadline"], Value::Null);
+    site.rig.daemon.wait_for_log("balancing 10.20.0.2:6443")?;
     assert_has(site.refusal("cluster kubeconfig prod")?, &["has no kubeconfig now", "cp1 is pending"]);
 
     site.install("cp2", &["hold"])?;
@@ -166,7 +167,7 @@ fn a_worker_is_drained_before_its_reinstall_and_returns_without_one(site: &NewSi
 }
 
 fn the_first_control_plane_dies_and_is_replaced(site: &mut NewSite) -> Result<()> {
-    site.switch_off("cp2");
+    site.switch_off("cp2")?;
     wait_until("the others to elect a leader", SLOW, || {
         let refusal = site.refusal("install cp1 --wipe --force")?;
         Ok(refusal.contains("cannot spare cp1: etcd would lose its quorum: of its 3 members, cp2 is not healthy"))
@@ -195,6 +196,7 @@ fn a_renamed_control_plane_is_taken_out_before_its_reinstall(site: &NewSite) -> 
     site.rig.edit("[machine.cp3]", "[machine.third]")?;
     site.cli("reload")?;
     assert_has(site.cli("install third --wipe")?, &["has left its cluster"]);
+    wait_until("the balancer to leave it out", SLOW, || Ok(site.status()?["balancer"][0]["backends"][2].is_null()))?;
     assert_eq!(site.kubectl("get node cp3 --ignore-not-found")?, "");
     assert_eq!(etcd_members(site, "cp2")?, ["cp1 https://10.20.0.13:2380", "cp2 https://10.20.0.14:2380"]);
     site.kubectl("get proxies/front").map(drop)

@@ -30,7 +30,7 @@ use crate::{
     metrics::MetricsPort,
     net::{Layout, neighbours},
     render::BootFile,
-    ssh::SshKey,
+    ssh::{Login, Session, SshError, SshKey},
     store::{Store, leases},
     tracker::Tracker,
     witness::Witness,
@@ -195,6 +195,16 @@ impl App {
     /// Reserved addresses first, then those that it has by DHCP.
     pub fn addresses(&self, machine: &Machine) -> Vec<Ipv4Addr> {
         self.book.addresses_of(machine)
+    }
+
+    /// Those, and then the static ones of its VLANs.
+    pub fn all_addresses(&self, machine: &Machine) -> Vec<Ipv4Addr> {
+        self.addresses(machine).into_iter().chain(machine.static_addresses()).collect()
+    }
+
+    /// To the machine's installed system.
+    pub async fn log_in(&self, machine: &Machine, system: &SshTarget) -> Result<Session, SshError> {
+        Session::open_as(system, Login::to_system(machine), &self.ssh_key).await
     }
 
     pub fn machine(&self, name: &str) -> Option<Arc<Machine>> {

@@ -151,7 +151,7 @@ pub(super) async fn resume(
     Query(options): Query<ResumeOptions>,
 ) -> Result<Json<Done>, ApiError> {
     let machine = declared_machine(&app, name).await?;
-    let address = app.addresses(&machine).into_iter().chain(machine.static_addresses()).next();
+    let address = app.all_addresses(&machine).first().copied();
     let input = options.from.map_or(Input::Resume, |from| Input::ResumeFrom { from, address });
     let mut batch = Batch::default();
     if options.accept_new_key && options.from.is_some() {

@@ -17,7 +17,7 @@ use crate::{
 
 /// Only those on the cluster's network, where it names one. `login` is where muster finds the machine.
 pub(super) fn in_cluster(app: &App, machine: &Machine, cluster: &Cluster, login: &SshTarget) -> Vec<Ipv4Addr> {
-    let known = all_of(app, machine).into_iter();
+    let known = app.all_addresses(machine).into_iter();
     let Some(network) = &cluster.network else { return [login.address].into_iter().chain(known).collect() };
     let subnet = app.layout.borrow().subnet_of(&app.config(), network);
     known.chain([login.address]).filter(|address| machine.has_on(network, subnet, *address)).collect()
@@ -50,12 +50,7 @@ pub(super) fn control_planes(app: &App, cluster: &ClusterName) -> Vec<(Arc<Machi
     app.config().machines.values().filter_map(located).collect()
 }
 
-/// On any network.
-pub(super) fn all_of(app: &App, machine: &Machine) -> Vec<Ipv4Addr> {
-    app.addresses(machine).into_iter().chain(machine.static_addresses()).collect()
-}
-
 pub(super) async fn serves_api(app: &App, machine: &Machine) -> bool {
-    let servers = all_of(app, machine).into_iter().map(|address| HostPort::new(address, API_PORT));
+    let servers = app.all_addresses(machine).into_iter().map(|address| HostPort::new(address, API_PORT));
     join_all(servers.map(Route::is_served)).await.contains(&true)
 }

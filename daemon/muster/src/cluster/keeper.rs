@@ -7,7 +7,6 @@ use futures_util::future::join_all;
 use jiff::Timestamp;
 use kube::{ResourceExt, api::ListParams};
 use muster_core::{cluster::Founded, lifecycle::State, name::ClusterName};
-use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
@@ -24,7 +23,7 @@ const FIRST_RETRY: Duration = Duration::from_secs(2);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 const RENEWAL: Duration = Duration::from_hours(24);
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Upkeep {
     /// The making of the cluster that has all of its manifests.
     pub furnished: Option<Timestamp>,

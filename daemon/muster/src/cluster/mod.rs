@@ -39,7 +39,7 @@ pub use departure::depart;
 pub use discovery::endpoint_of;
 pub use founding::awaits_rebuild;
 pub use join::join;
-pub use keeper::{Upkeep, upkeep};
+pub use keeper::upkeep;
 pub use leave_check::{CannotLeave, Leaving, check_may_leave, may_be_control_plane};
 pub use manifests::check_local_manifests;
 use muster_core::name::ClusterName;
@@ -54,7 +54,7 @@ use crate::app::App;
 #[derive(Default)]
 pub struct Clusters {
     logins: control_host::Logins,
-    upkeep: Mutex<HashMap<ClusterName, Upkeep>>,
+    upkeep: Mutex<HashMap<ClusterName, keeper::Upkeep>>,
     /// Held from a look at etcd's members until one is removed.
     etcd_changes: tokio::sync::Mutex<()>,
     /// Held from the check that a control plane can be spared until its order is stored.

@@ -6,10 +6,7 @@ use muster_core::{name::MachineName, text::log_tail};
 use tokio::time::timeout;
 
 use super::token::hide_tokens;
-use crate::{
-    app::App,
-    ssh::{Login, Session},
-};
+use crate::{app::App, ssh::Session};
 
 /// A join that is still running has left its files in /run.
 const RUNNING_KUBEADM: &str = "[ -d /run/muster-join.d ] && tail -n 10 /var/log/muster-join.log";
@@ -22,7 +19,7 @@ pub async fn last_log_lines(app: &App, name: &MachineName) -> Vec<String> {
     let fetch = async {
         let (machine, record) = (app.machine(name.as_str())?, app.tracker.record(name));
         let system = app.present_address(&machine, &record.install.as_ref()?.ssh);
-        let session = Session::open_as(&system, Login::to_system(&machine), &app.ssh_key).await.ok()?;
+        let session = app.log_in(&machine, &system).await.ok()?;
         Some([lines_of(&session, "kubeadm", RUNNING_KUBEADM).await, kubelets_lines(&session).await].concat())
     };
     timeout(PATIENCE, fetch).await.ok().flatten().unwrap_or_default()

@@ -8,11 +8,7 @@ use muster_core::{
 use tracing::{info, warn};
 
 use super::{addresses, connection::first_success, control_host::read_admin_conf, keeper::edit};
-use crate::{
-    app::App,
-    config::Cluster,
-    ssh::{Login, Session},
-};
+use crate::{app::App, config::Cluster, ssh::Login};
 
 const NOTICE: SignedDuration = SignedDuration::from_hours(24 * 90);
 
@@ -25,7 +21,7 @@ pub(super) async fn renew_kubeconfig(app: &App, cluster: &Cluster, made: &Founde
     }
     let control_planes = addresses::control_planes(app, &cluster.name);
     let reads = control_planes.iter().map(async |(machine, login)| {
-        let session = Session::open_as(login, Login::to_system(machine), &app.ssh_key).await.map_err(drop)?;
+        let session = app.log_in(machine, login).await.map_err(drop)?;
         let host = HostPort::new(login.address, login.port);
         let (_, text) = read_admin_conf(&session, &host, Login::OURS.user).await.map_err(drop)?;
         if expiry_of(&text) > Some(expiry) { Ok(text) } else { Err(()) }

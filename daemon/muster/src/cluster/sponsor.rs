@@ -13,7 +13,7 @@ use super::{addresses, connection::first_success, error::JoinError, etcd::Etcd, 
 use crate::{
     app::App,
     config::{Cluster, Machine},
-    ssh::{Login, Session},
+    ssh::Session,
 };
 
 const UPLOAD: &str = include_str!("../../../../templates/kubeadm-upload-certs.sh");
@@ -39,7 +39,7 @@ impl Sponsor {
         let mut candidates = addresses::control_planes(app, &cluster.name);
         candidates.retain(|(machine, _)| machine.name != other.name);
         let tries = candidates.iter().map(async |(machine, login)| {
-            let session = Session::open_as(login, Login::to_system(machine), &app.ssh_key).await;
+            let session = app.log_in(machine, login).await;
             let session = Arc::new(session.map_err(JoinError::ControlHost)?);
             let address = addresses::for_kubelet(app, machine, cluster, login, &[])?;
             let etcd = Etcd::reach(&session, address).await?;
@@ -56,7 +56,7 @@ impl Sponsor {
         machine: &Machine,
         life: Life,
     ) -> Result<(Vec<EtcdMember>, Option<EtcdMember>), JoinError> {
-        let addresses = addresses::all_of(app, machine);
+        let addresses = app.all_addresses(machine);
         let is_its = |member: &EtcdMember| member.is_of(&machine.name, &addresses);
         let members = self.etcd.members(|member| life == Life::Dead && is_its(member)).await?;
         let its =

@@ -13,7 +13,7 @@ use super::{addresses, error::JoinError, kubeadm_config::Release};
 use crate::{
     app::App,
     config::{Cluster, Machine, Membership},
-    ssh::{Finished, Login, Session},
+    ssh::{Finished, Session},
 };
 
 const SURVEY: &str = include_str!("../../../../templates/kubeadm-survey.sh");
@@ -48,7 +48,7 @@ impl<'a> Newcomer<'a> {
         system: &SshTarget,
     ) -> Result<Self, JoinError> {
         let login = app.present_address(machine, system);
-        let session = Session::open_as(&login, Login::to_system(machine), &app.ssh_key).await?;
+        let session = app.log_in(machine, &login).await?;
         let answer = session.run(SURVEY, &[]).await?;
         Ok(Self { app, machine, membership, seat, login, session, answer })
     }

@@ -3,12 +3,7 @@
 use muster_core::lifecycle::{Identity, Outcome, SshTarget};
 
 use super::first_boot;
-use crate::{
-    app::App,
-    config::Machine,
-    error::chain,
-    ssh::{Login, Session, SshError},
-};
+use crate::{app::App, config::Machine, error::chain, ssh::SshError};
 
 const WHO_ARE_YOU: &str = r#"echo "install-id=$(cat /etc/muster/install-id 2>/dev/null)"; echo "netbooted=$(grep -c 'muster\.status=' /proc/cmdline)""#;
 
@@ -46,7 +41,7 @@ pub async fn find_system(app: &App, machine: &Machine, system: &SshTarget) -> Ou
 }
 
 async fn identify(app: &App, machine: &Machine, target: SshTarget) -> Result<Outcome, SshError> {
-    let session = Session::open_as(&target, Login::to_system(machine), &app.ssh_key).await?;
+    let session = app.log_in(machine, &target).await?;
     // It has no install id to show, and any machine of muster's would let us in.
     if app.tracker.record(&machine.name).is_taken_over {
         let cards = session.run(CARDS, &[]).await?.output;

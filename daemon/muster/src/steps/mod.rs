@@ -18,7 +18,7 @@ use crate::{
     app::App,
     config::Machine,
     error::chain,
-    ssh::{Login, Session, SshError},
+    ssh::SshError,
     store::{StoreError, step_logs},
 };
 
@@ -71,8 +71,7 @@ async fn until_its_end(
     current: &Try,
     call: &Call<'_>,
 ) -> Result<(End, String), Hitch> {
-    let session =
-        Session::open_as(&app.present_address(machine, system), Login::to_system(machine), &app.ssh_key).await?;
+    let session = app.log_in(machine, &app.present_address(machine, system)).await?;
     let unable = |output: &str| Hitch::Unable(printable(&log_tail(output).pop().unwrap_or_default(), 300));
     let (mut seen, mut output, mut has_begun) = (None, String::new(), false);
     loop {

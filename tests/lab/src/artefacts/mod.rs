@@ -14,6 +14,7 @@ mod node_packages;
 mod peers;
 mod pykickstart;
 mod ramdisk;
+mod sushy;
 mod toolbox;
 
 use std::path::PathBuf;
@@ -34,6 +35,7 @@ pub use node_packages::node_packages;
 pub use peers::Peer;
 pub use pykickstart::Pykickstart;
 pub use ramdisk::ramdisk;
+pub use sushy::Sushy;
 pub use toolbox::Toolbox;
 
 /// etcd 3.5. Debian 12's 3.4 breaks the API server's watches.

@@ -1,0 +1,40 @@
+//! OpenStack's Redfish client and its emulator of a BMC, from PyPI.
+
+use std::process::Command;
+
+use anyhow::Result;
+use tempfile::TempDir;
+
+use crate::{CommandExt, Namespace, cache::Cache, files, process::run_long, tethered};
+
+/// The last two are for the library of the fence agents.
+const REQUIREMENTS: [&str; 4] = ["sushy-tools==2.2.0", "sushy==5.14.0", "pexpect==4.9.0", "pycurl==7.49.1"];
+const ARCHIVE: &str = "packages.tar";
+
+pub struct Sushy(TempDir);
+
+impl Sushy {
+    pub fn new() -> Result<Self> {
+        let folder = Cache::open()?.get("sushy", REQUIREMENTS, |out| {
+            let scratch = files::scratch_directory()?;
+            let mut pip = tethered("python3");
+            run_long(pip.args(["-m", "pip", "install", "--target"]).arg(scratch.path()).args(REQUIREMENTS))?;
+            tethered("tar").arg("-cf").arg(out.join(ARCHIVE)).arg("-C").arg(scratch.path()).arg(".").checked().map(drop)
+        })?;
+        let packages = files::scratch_directory()?;
+        tethered("tar").arg("-xf").arg(folder.join(ARCHIVE)).arg("-C").arg(packages.path()).checked()?;
+        Ok(Self(packages))
+    }
+
+    /// A Python that can import them.
+    pub fn python(&self, namespace: &Namespace) -> Command {
+        self.interpreter("python3", namespace)
+    }
+
+    pub(crate) fn interpreter(&self, program: &str, namespace: &Namespace) -> Command {
+        let mut python = namespace.command(program);
+        // These would outrank the certificate that a test names.
+        python.env("PYTHONPATH", self.0.path()).env_remove("REQUESTS_CA_BUNDLE").env_remove("CURL_CA_BUNDLE");
+        python
+    }
+}

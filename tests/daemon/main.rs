@@ -16,6 +16,7 @@ mod journald;
 mod kickstart;
 mod metrics;
 mod orders;
+mod power;
 mod preparation;
 mod preseed;
 mod reload;

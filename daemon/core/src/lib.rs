@@ -13,6 +13,7 @@ pub mod firmware;
 pub mod lifecycle;
 pub mod mac;
 pub mod name;
+pub mod power;
 pub mod secret;
 pub mod text;
 pub mod trail;

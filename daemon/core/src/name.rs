@@ -87,6 +87,7 @@ name_type!(
 );
 name_type!(ClusterName, is_label, BadName::Label);
 name_type!(Domain, is_domain, BadName::Domain);
+name_type!(BmcName, is_identifier, BadName::Identifier);
 name_type!(NetworkName, is_identifier, BadName::Identifier);
 name_type!(ImageName, is_identifier, BadName::Identifier);
 name_type!(StepName, is_identifier, BadName::Identifier);

@@ -1,7 +1,7 @@
 //! The muster daemon and its command line.
 //!
 //! Imports point one way: `cli`, `doctor`, `daemon`, `api` → `reload`, `health`, `backup` → `reconciler`, `roster` →
-//! `install`, `steps`, `cluster` → the protocol servers, `balancer` → `boot_files`, `documents`, `former_images` →
+//! `install`, `steps`, `cluster`, `power` → the protocol servers, `balancer` → `boot_files`, `documents`, `former_images` →
 //! `render`, `images`, `loaders`, `ssh` → `discovery` → `tracker`, `address_book`, `witness`, `store`, `config`.
 
 pub mod address_book;
@@ -30,6 +30,8 @@ pub mod listeners;
 pub mod loaders;
 pub mod metrics;
 pub mod net;
+pub mod power;
+pub mod program;
 pub mod random;
 pub mod reconciler;
 pub mod reload;

@@ -6,7 +6,9 @@ use std::{
     path::Path,
 };
 
-use super::{credential, encoding, problem::Checked, value::Value};
+use muster_core::secret::Secret;
+
+use super::{credential, encoding, problem::Checked, table::Table, value::Value};
 
 const LARGEST_FILE: u64 = 1 << 20;
 
@@ -23,6 +25,29 @@ pub fn bytes(value: Value) -> Checked<Vec<u8>> {
 /// Without a byte order mark, and with `\n` line ends.
 pub fn text(value: Value) -> Checked<String> {
     decoded(value, &bytes(value)?)
+}
+
+/// A password in the table itself or in a file. No complaint repeats it.
+pub fn secret(table: &Table, key: &str, file_key: &str) -> Checked<Option<Secret>> {
+    password(table, key, file_key, |value, text| match text.is_empty() || text.contains(char::is_control) {
+        true => Err(value.refuse_key("a password must be one line, and not empty", "correct it")),
+        false => Ok(Secret::new(text.to_owned())),
+    })
+}
+
+pub fn password<T>(
+    table: &Table,
+    key: &str,
+    file_key: &str,
+    checked: impl Fn(Value, &str) -> Checked<T>,
+) -> Checked<Option<T>> {
+    // Not trimmed: white space counts in a password.
+    let inline = table.placed(key, |value| checked(value, value.exact_text()?));
+    let filed = table.placed(file_key, |value| checked(value, text(value)?.trim_end_matches('\n')));
+    match (inline?, filed?) {
+        (Some(_), Some((_, file))) => Err(file.refuse_key(format!("`{key}` is given too"), "keep one of the two")),
+        (inline, filed) => Ok(inline.or(filed).map(|(password, _)| password)),
+    }
 }
 
 pub fn decoded(value: Value, bytes: &[u8]) -> Checked<String> {

@@ -11,15 +11,19 @@ use super::{
     problem::{Checked, Problem, Report},
     server, spelling,
     syntax::Document,
+    table::{Shape, Table},
     value::Value,
 };
 
-const KINDS: [&str; 7] = ["server", "network", "image", "profile", "cluster", "machine", "dns"];
+const KINDS: &[&str] = &["server", "network", "image", "profile", "cluster", "machine", "dns", "bmc", "power"];
+/// Kinds of which there is one table, with no name.
+const SINGLES: &[&str] = &["power"];
 
 pub struct Declarations<'a> {
     pub server: server::Keys<'a>,
     /// Each file's `[dns]`.
     pub dns: Vec<Value<'a>>,
+    singles: Vec<Value<'a>>,
     /// In the order of files and lines.
     named: HashMap<&'a str, Vec<Value<'a>>>,
     /// Kinds and names in tables that are refused already, for their syntax or their kind.
@@ -34,6 +38,7 @@ impl<'a> Declarations<'a> {
         let mut all = Self {
             server,
             dns: Vec::new(),
+            singles: Vec::new(),
             named: HashMap::new(),
             lost: HashSet::new(),
             lacks_names: report.lacks_a_file(),
@@ -43,6 +48,7 @@ impl<'a> Declarations<'a> {
                 match table.key {
                     "server" => {}
                     "dns" => all.dns.push(table),
+                    kind if SINGLES.contains(&kind) => all.singles.push(table),
                     kind if KINDS.contains(&kind) => all.add(table),
                     _ => all.refuse_kind(table),
                 }
@@ -69,6 +75,17 @@ impl<'a> Declarations<'a> {
         self.named.get(kind)?.iter().find(|value| value.key.eq_ignore_ascii_case(name)).copied()
     }
 
+    /// The header of one of the [`SINGLES`], where some file has it.
+    pub fn header(&self, shape: &Shape) -> Option<Value<'a>> {
+        self.singles.iter().find(|table| table.key == shape.kind).copied()
+    }
+
+    /// The keys of one of the [`SINGLES`], from all files.
+    pub fn single(&self, shape: &'static Shape) -> Table<'a> {
+        let tables = self.singles.iter().filter(|table| table.key == shape.kind);
+        Table::merged(tables.flat_map(|table| table.entries(shape.example).unwrap_or_default()), shape)
+    }
+
     /// Reads every declaration of a kind.
     pub fn catalog<N, T>(
         &self,
@@ -79,7 +96,7 @@ impl<'a> Declarations<'a> {
         N: FromStr<Err: Display> + Clone + Ord,
     {
         let mut catalog = Catalog::new(kind, !self.lacks_names);
-        let is_this_kind = |word: &str| spelling::nearest(word, &KINDS) == Some(kind);
+        let is_this_kind = |word: &str| spelling::nearest(word, KINDS) == Some(kind);
         let lost: HashSet<&str> =
             self.lost.iter().filter(|(word, _)| is_this_kind(word)).map(|(_, name)| &**name).collect();
         for name in &lost {
@@ -133,8 +150,8 @@ impl<'a> Declarations<'a> {
 
     fn refuse_kind(&mut self, table: Value<'a>) {
         let word = table.key;
-        if table.node.is_table() || spelling::nearest(word, &KINDS).is_some() {
-            table.refuse_key(format!("unknown table `{word}`"), spelling::suggest(word, &KINDS));
+        if table.node.is_table() || spelling::nearest(word, KINDS).is_some() {
+            table.refuse_key(format!("unknown table `{word}`"), spelling::suggest(word, KINDS));
             self.lose(word, table);
         } else {
             let header =

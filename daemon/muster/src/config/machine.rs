@@ -2,13 +2,14 @@
 
 use std::{net::Ipv4Addr, sync::Arc};
 
-use muster_core::name::{ClusterName, MachineName, NetworkName, ProfileName};
+use muster_core::name::{BmcName, ClusterName, MachineName, NetworkName, ProfileName};
 
 use super::{
     Cluster, Machine, Network, Nic, Profile,
     addresses::{self, Addresses},
+    bmc,
     catalog::Catalog,
-    dhcp_options, membership,
+    dhcp_options, membership, power,
     problem::Checked,
     profile::{self, Resources},
     table::{Shape, Table},
@@ -16,10 +17,11 @@ use super::{
 };
 
 const OWN_KEYS: &[&str] = &["mac", "ip", "nics", "profile", "dhcp_options"];
-const KEY_GROUPS: [&[&str]; profile::KEY_GROUPS.len() + 2] = {
+const KEY_GROUPS: [&[&str]; profile::KEY_GROUPS.len() + 3] = {
     let mut groups = [OWN_KEYS; _];
     groups[1] = membership::KEYS;
-    groups.split_at_mut(2).1.copy_from_slice(profile::KEY_GROUPS);
+    groups[2] = power::KEYS;
+    groups.split_at_mut(3).1.copy_from_slice(profile::KEY_GROUPS);
     groups
 };
 const SHAPE: Shape = Shape { kind: "machine", example: "[machine.NAME]", keys: &KEY_GROUPS };
@@ -35,6 +37,7 @@ pub struct Known<'r> {
     pub networks: &'r Catalog<NetworkName, Network>,
     pub profiles: &'r Catalog<ProfileName, Profile>,
     pub clusters: &'r Catalog<ClusterName, Cluster>,
+    pub bmcs: &'r Catalog<BmcName, bmc::Settings>,
     pub resources: Resources<'r>,
 }
 
@@ -50,12 +53,17 @@ pub fn read<'a>(
     let profile = profile::of_machine(named, value, &table, known.resources);
     let membership = membership::read(&table, known.clusters);
     let dhcp_options = table.optional("dhcp_options", |options| dhcp_options::read(options, None));
+    let cards = nics.as_ref().map(Vec::len).map_err(|reported| *reported);
+    let power::Switching { bmc, power, vm } = power::of_machine(&table, &name, cards, known.bmcs)?;
     let machine = Machine {
         name: name?,
         file: value.place.file.path.clone(),
         nics: nics?,
         profile: profile?,
         membership: membership?,
+        bmc,
+        power,
+        vm,
         dhcp_options: dhcp_options?.unwrap_or_default(),
     };
     super::steps::check_version(machine.steps(), machine.membership.as_ref().map(|it| &*it.cluster), value)?;

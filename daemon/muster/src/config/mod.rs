@@ -8,6 +8,7 @@ mod addresses;
 mod attachment;
 mod balancing;
 mod blueprint;
+mod bmc;
 mod catalog;
 mod cluster;
 mod cluster_access;
@@ -33,6 +34,7 @@ mod membership;
 mod model;
 mod named;
 mod network;
+mod power;
 mod preparation;
 mod problem;
 mod profile;
@@ -51,6 +53,7 @@ mod tests;
 mod unsupported;
 mod value;
 mod vips;
+mod vm;
 mod yaml;
 
 use std::path::{Path, PathBuf};
@@ -58,6 +61,7 @@ use std::path::{Path, PathBuf};
 pub use added::{Edit, NewMachine};
 pub use balancing::{Balancer, Balancing};
 pub use blueprint::{Blueprint, Cni};
+pub use bmc::{Bmc, BmcLogin, BootMode, Ipmi, IronicApi, Protocol, Trust};
 pub use cluster::API_PORT;
 pub use cluster_access::{Access, ControlHost};
 pub use distribution::Distribution;
@@ -68,6 +72,7 @@ pub use live::LiveConfig;
 pub use model::*;
 pub use muster_core::cluster::Role;
 pub use named::NamedPath;
+pub use power::Pace;
 pub use preparation::{CgroupDriver, Firewall, Origin, Ports, Preparation};
 pub use problem::Problems;
 pub use recard::with_other_cards;
@@ -78,6 +83,7 @@ pub use system::{
     Account, Certificate, FileSystem, OwnFile, Partition, Password, Repository, Script, SerialConsole, Sudo, System,
 };
 pub use templates::{OwnTemplate, Templates};
+pub use vm::{Bridge, Vm};
 pub use yaml::yaml_documents;
 
 use declarations::Declarations;
@@ -145,27 +151,32 @@ fn read(path: &Path, edit: Option<Edit>, report: &Report) -> Checked<Config> {
     let clusters = declared.catalog("cluster", |name, value| cluster::read(name, value, &networks));
     let resources = profile::Resources { images: &images, key_files: &key_files };
     let profiles = declared.catalog("profile", |name, value| profile::read(name, value, resources));
-    let known = machine::Known { networks: &networks, profiles: &profiles, clusters: &clusters, resources };
+    let bmcs = declared.catalog("bmc", |_, value| bmc::shared(value));
+    let known =
+        machine::Known { networks: &networks, profiles: &profiles, clusters: &clusters, bmcs: &bmcs, resources };
     let machines = declared.catalog("machine", |name, value| machine::read(name, value, known, &mut addresses));
     let dns = dns::read(&declared, &server);
+    let pace = power::pace(&declared);
 
     let machines = machines.into_valid();
+    power::check_distinct(machines.values(), &declared);
     links::check(&machines, &networks, &declared);
     cluster::check_endpoints(&machines, &declared);
     let machines_by_mac =
         machines.values().flat_map(|machine| machine.nics.iter().map(|nic| (nic.mac, machine.clone()))).collect();
     let has_all_networks = networks.all().is_ok();
-    let mut config = server.and_then(|server| Ok((server, dns?))).map(|(server, dns)| Config {
+    let mut config = Config {
         file: std::path::absolute(path).unwrap_or_else(|_| path.to_owned()),
-        server,
-        dns,
+        server: server?,
+        dns: dns?,
+        pace: pace?,
         networks: networks.into_valid(),
         images: images.into_valid(),
         profiles: profiles.into_valid(),
         clusters: clusters.into_valid(),
         machines,
         machines_by_mac,
-    })?;
+    };
     vips::check(&config, &declared, has_all_networks);
     vips::add_names(&mut config);
     Ok(config)

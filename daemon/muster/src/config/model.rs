@@ -21,6 +21,7 @@ use muster_core::{
     lifecycle::Timeouts,
     mac::MacAddr,
     name::{ClusterName, ImageName, MachineName, NetworkName, ProfileName},
+    power::PowerState,
 };
 use russh::keys::PublicKey;
 use serde::{Deserialize, Serialize};
@@ -34,6 +35,7 @@ pub struct Config {
     pub file: PathBuf,
     pub server: Server,
     pub dns: Dns,
+    pub pace: super::Pace,
     pub networks: BTreeMap<NetworkName, Arc<Network>>,
     pub images: BTreeMap<ImageName, Arc<Image>>,
     pub profiles: BTreeMap<ProfileName, Arc<Profile>>,
@@ -305,6 +307,10 @@ pub struct Machine {
     pub nics: Vec<Nic>,
     pub profile: Option<Arc<Profile>>,
     pub membership: Option<Membership>,
+    pub bmc: Option<Arc<super::Bmc>>,
+    /// What muster keeps its power at. It and `vm` come only with a `bmc`.
+    pub power: Option<PowerState>,
+    pub vm: Option<super::Vm>,
     pub dhcp_options: Extras,
 }
 

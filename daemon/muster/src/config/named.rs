@@ -31,7 +31,7 @@ impl NamedPath {
     }
 
     pub fn is_secret(&self) -> bool {
-        matches!(self.key.as_str(), "kubeconfig" | "ssh_identity_file" | "secret_env_files")
+        matches!(self.key.as_str(), "kubeconfig" | "clouds_file" | "ssh_identity_file" | "secret_env_files")
             || self.key.ends_with("password_file")
     }
 

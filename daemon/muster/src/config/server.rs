@@ -64,14 +64,9 @@ impl<'a> Keys<'a> {
             let table = Value::all_in(&document.root, document.file, report).into_iter().find(|it| it.key == "server");
             let entries = table.map_or(Ok(Vec::new()), |table| table.entries(SHAPE.example));
             is_partial |= entries.is_err();
-            for value in entries.unwrap_or_default() {
-                match values.iter().find(|first| first.key == value.key) {
-                    Some(first) => value.refuse_repeat(*first, "remove one of them"),
-                    None => values.push(value),
-                }
-            }
+            values.extend(entries.unwrap_or_default());
         }
-        Self { table: Table::of(values, &SHAPE), is_partial }
+        Self { table: Table::merged(values, &SHAPE), is_partial }
     }
 }
 

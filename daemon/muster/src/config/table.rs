@@ -43,6 +43,18 @@ impl<'a> Table<'a> {
         Self { shape, has_refused_a_key: values.len() < given, values, meant }
     }
 
+    /// As [`Self::of`], for keys that are spread over several files.
+    pub fn merged(values: impl IntoIterator<Item = Value<'a>>, shape: &'static Shape) -> Self {
+        let mut distinct: Vec<Value> = Vec::new();
+        for value in values {
+            match distinct.iter().find(|first| first.key == value.key) {
+                Some(first) => value.refuse_repeat(*first, "remove one of them"),
+                None => distinct.push(value),
+            }
+        }
+        Self::of(distinct, shape)
+    }
+
     pub fn kind(&self) -> &'static str {
         self.shape.kind
     }

@@ -6,18 +6,11 @@ pub struct Keys {
     pub mend: &'static str,
 }
 
-const KEYS: &[Keys] = &[
-    Keys {
-        kinds: &["cluster"],
-        keys: &["method", "base_domain", "pull_secret_file", "bootstrap"],
-        mend: "remove it; this version knows only kubeadm clusters",
-    },
-    Keys {
-        kinds: &["machine"],
-        keys: &["bmc", "power"],
-        mend: "remove it; this version boots machines that you switch on yourself",
-    },
-];
+const KEYS: &[Keys] = &[Keys {
+    kinds: &["cluster"],
+    keys: &["method", "base_domain", "pull_secret_file", "bootstrap"],
+    mend: "remove it; this version knows only kubeadm clusters",
+}];
 
 const VALUES: &[(&str, &[&str])] = &[("kind", &["openshift"])];
 

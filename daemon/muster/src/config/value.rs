@@ -210,7 +210,7 @@ impl<'a> Value<'a> {
         Ok(path)
     }
 
-    fn plain_path(self, text: &str) -> Checked<PathBuf> {
+    pub fn plain_path(self, text: &str) -> Checked<PathBuf> {
         let path = match text.strip_prefix("~/") {
             Some(rest) => {
                 let home = std::env::home_dir().filter(|home| home.is_absolute());

@@ -72,6 +72,9 @@ fn sample_machine(profile: &Arc<Profile>) -> Machine {
         nics: vec![nic],
         profile: Some(profile.clone()),
         membership: None,
+        bmc: None,
+        power: None,
+        vm: None,
         dhcp_options: Default::default(),
     }
 }

@@ -78,13 +78,7 @@ fn looks_hashed(text: &str) -> bool {
 
 /// A password in the table itself or in a file, either clear or hashed.
 pub(super) fn password(table: &Table, key: &str, file_key: &str) -> Checked<Option<Password>> {
-    // Not trimmed: white space counts in a password.
-    let inline = table.placed(key, |value| checked(value, value.exact_text()?));
-    let filed = table.placed(file_key, |value| checked(value, attachment::text(value)?.trim_end_matches('\n')));
-    match (inline?, filed?) {
-        (Some(_), Some((_, file))) => Err(file.refuse_key(format!("`{key}` is given too"), "keep one of the two")),
-        (inline, filed) => Ok(inline.or(filed).map(|(password, _)| password)),
-    }
+    attachment::password(table, key, file_key, checked)
 }
 
 /// No complaint repeats the text.

@@ -14,7 +14,7 @@ pub(super) use files::system_path;
 pub use files::{OwnFile, Script};
 pub use partitions::{FileSystem, Partition};
 pub use software::{Certificate, Repository};
-pub(super) use software::{gpg_key, web_url};
+pub(super) use software::{certificates, gpg_key, web_url};
 use url::Url;
 
 use super::{problem::Checked, ssh_keys::KeyFiles, table::Table, value::Value};

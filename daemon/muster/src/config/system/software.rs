@@ -34,7 +34,7 @@ pub struct Repository {
 }
 
 /// One certificate in PEM.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Certificate(pub Arc<str>);
 
 pub(super) fn packages(list: Value) -> Checked<Vec<String>> {
@@ -126,7 +126,7 @@ pub(super) fn no_proxy(list: Value) -> Checked<Vec<String>> {
     Ok(hosts?.concat())
 }
 
-pub(super) fn certificates(list: Value) -> Checked<Vec<Certificate>> {
+pub fn certificates(list: Value) -> Checked<Vec<Certificate>> {
     Ok(list.list(bundle)?.concat())
 }
 

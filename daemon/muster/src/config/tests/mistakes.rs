@@ -220,7 +220,7 @@ fn machines() {
             ("cluster = 'prod'\nlabels = { a.b = 'c' }", "makes a table", "quotes"),
             ("cluster = 'prod'\nlabels = { a = 'b c' }", "takes no value", "63"),
             ("cluster = 'prod'\ntaints = ['a=b']", "not a taint", "NoSchedule"),
-            ("power = 'on'", "does not support `power`", "switch on yourself"),
+            ("power = 'on'", "needs a `bmc`", "what switches"),
         ],
     );
     let claim = |last| format!("{{ mac = '52540000000{last}', default_route = true }}");

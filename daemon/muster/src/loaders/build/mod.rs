@@ -1,7 +1,6 @@
 //! Building iPXE with the operator's own command, and caching the result by the hash of its inputs.
 
 mod job;
-mod process;
 
 use std::{
     fs, io,
@@ -114,7 +113,7 @@ pub async fn build(server: &Server, loader: Loader, when: When, tell: fn(&str)) 
     let (script, output) = (scratch.path().join("embedded.ipxe"), scratch.path().join(loader.file_name()));
     // A copy, so that what is embedded is what was hashed.
     fs::write(&script, &job.script.bytes).map_err(BuildError::Scratch)?;
-    let ended = process::run(job.command(&script, &output), settings.timeout).await;
+    let ended = crate::program::run(job.command(&script, &output), settings.timeout).await;
     let ended = ended.map_err(|cause| BuildError::Start { program: job.program.clone(), cause })?;
     // A command may print the secrets that the configuration gave it.
     let failed = |fault| BuildError::Failed { fault, output: log_tail(&redact(&ended.tail)) };

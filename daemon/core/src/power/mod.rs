@@ -1,0 +1,7 @@
+//! A machine's power: what it is, and what is to be done about it.
+
+mod fault;
+mod state;
+
+pub use fault::FaultKind;
+pub use state::{Boot, BootDevice, Button, PowerState, Reading};

@@ -1,0 +1,85 @@
+//! `vm`: a machine that `muster vm create` makes on its hypervisor.
+
+use muster_core::text::parse_byte_size;
+
+use super::{
+    BootMode, Protocol,
+    problem::Checked,
+    table::{Shape, Table},
+    value::Value,
+};
+
+const SHAPE: Shape = Shape {
+    kind: "vm",
+    example: "vm = { cores = 4, memory = \"8GiB\", disk = \"100GiB\", bridges = [\"br0\"] }",
+    keys: &[&["cores", "memory", "disk", "bridges", "node", "storage", "firmware", "folder"]],
+};
+const BRIDGE: Shape = Shape { kind: "bridge", example: "{ name = \"br0\", vlan = 25 }", keys: &[&["name", "vlan"]] };
+const MIB: u64 = 1 << 20;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Vm {
+    pub cores: u16,
+    pub memory_mib: u64,
+    pub disk_mib: u64,
+    /// One for each of the machine's cards, in their order.
+    pub bridges: Vec<Bridge>,
+    /// Which of the hypervisor's hosts.
+    pub node: Option<String>,
+    pub storage: Option<String>,
+    pub firmware: BootMode,
+    pub folder: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Bridge {
+    pub name: String,
+    pub vlan: Option<u16>,
+}
+
+pub fn read(value: Value, hypervisor: &Protocol, cards: Checked<usize>) -> Checked<Vm> {
+    if !hypervisor.is_hypervisor() {
+        let mend = "give its `bmc` the address of a Proxmox, libvirt or vSphere host, or remove `vm`";
+        return Err(value.refuse_key(format!("muster makes no VM through {}", hypervisor.name()), mend));
+    }
+    let table = Table::open(value, &SHAPE)?;
+    let cores = table.optional("cores", |cores| cores.number(1..=1024));
+    let [memory, disk] = ["memory", "disk"].map(|key| table.optional(key, mebibytes));
+    let bridges = table.placed("bridges", |list| list.list(bridge));
+    let [node, storage, folder] = ["node", "storage", "folder"].map(|key| table.optional(key, Value::line));
+    let firmware = table.optional("firmware", |mode| mode.choice(BootMode::WORDS));
+    let (bridges, list) = bridges?
+        .ok_or_else(|| value.refuse_key("this `vm` has no `bridges`", format!("write it as {}", SHAPE.example)))?;
+    if bridges.len() != cards? {
+        let cause = format!("the machine's cards and its bridges differ in number: {} and {}", cards?, bridges.len());
+        return Err(list.refuse(cause, "name one bridge for each card, in their order"));
+    }
+    Ok(Vm {
+        cores: cores?.unwrap_or(2),
+        memory_mib: memory?.unwrap_or(4 << 10),
+        disk_mib: disk?.unwrap_or(32 << 10),
+        bridges,
+        node: node?,
+        storage: storage?,
+        firmware: firmware?.unwrap_or(BootMode::Uefi),
+        folder: folder?,
+    })
+}
+
+fn mebibytes(value: Value) -> Checked<u64> {
+    let mend = "give a number and its unit in quotes, from \"64MiB\" to \"64TiB\"";
+    let text = value.node.as_str().ok_or_else(|| value.mistyped("a size", mend))?;
+    let size =
+        parse_byte_size(text.trim()).map(|bytes| bytes.div_ceil(MIB)).filter(|size| (64..=64 << 20).contains(size));
+    size.ok_or_else(|| value.refuse(format!("`{}` cannot be {text:?}", value.key), mend))
+}
+
+fn bridge(value: Value) -> Checked<Bridge> {
+    if value.node.is_str() {
+        return Ok(Bridge { name: value.line()?, vlan: None });
+    }
+    let table = Table::open(value, &BRIDGE)?;
+    let (name, vlan) = (table.optional("name", Value::line), table.optional("vlan", |tag| tag.number(1..=4094)));
+    let lacks_name = || value.refuse("this bridge has no `name`", format!("write it as {}", BRIDGE.example));
+    Ok(Bridge { name: name?.ok_or_else(lacks_name)?, vlan: vlan? })
+}

@@ -1,0 +1,3 @@
+//! Switching machines on and off.
+
+pub mod drivers;

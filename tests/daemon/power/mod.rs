@@ -1,0 +1,1 @@
+//! Power, through each kind of BMC.

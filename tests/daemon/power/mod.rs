@@ -1,1 +1,3 @@
 //! Power, through each kind of BMC.
+
+mod redfish;

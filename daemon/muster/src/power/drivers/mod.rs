@@ -2,6 +2,7 @@
 
 mod command;
 mod fault;
+mod redfish;
 mod tls;
 mod wake;
 pub mod web;
@@ -77,6 +78,7 @@ pub struct VmChange {
 pub fn open(target: &Target) -> Result<Box<dyn Driver>, Fault> {
     Ok(match &target.bmc.protocol {
         Protocol::Command { program, args } => Box::new(command::OwnCommand::new(target, program, args)),
+        Protocol::Redfish { url, uses_session } => Box::new(redfish::Redfish::new(target, url, *uses_session)?),
         Protocol::Wake { target: address } => Box::new(wake::Wake::new(target, *address)),
         other => return Err(Fault::unsupported(format!("there is no driver for {}", other.name()))),
     })

@@ -15,6 +15,7 @@ mod openstack;
 mod peers;
 mod pykickstart;
 mod ramdisk;
+mod simulators;
 mod sushy;
 mod toolbox;
 
@@ -37,6 +38,7 @@ pub(crate) use openstack::OpenStack;
 pub use peers::Peer;
 pub use pykickstart::Pykickstart;
 pub use ramdisk::ramdisk;
+pub(crate) use simulators::{fakepve, vsphere_simulator};
 pub use sushy::Sushy;
 pub use toolbox::Toolbox;
 
@@ -64,5 +66,6 @@ pub fn prepare() -> Result<()> {
     toolbox::installed_system()?;
     controller::tools()?;
     live_system()?;
+    vsphere_simulator()?;
     Ok(())
 }

@@ -12,7 +12,20 @@ use super::{
 const SHAPE: Shape = Shape {
     kind: "vm",
     example: "vm = { cores = 4, memory = \"8GiB\", disk = \"100GiB\", bridges = [\"br0\"] }",
-    keys: &[&["cores", "memory", "disk", "bridges", "node", "storage", "firmware", "folder"]],
+    keys: &[&[
+        "cores",
+        "memory",
+        "disk",
+        "bridges",
+        "node",
+        "storage",
+        "firmware",
+        "folder",
+        "datacenter",
+        "compute",
+        "pool",
+        "cpu",
+    ]],
 };
 const BRIDGE: Shape = Shape { kind: "bridge", example: "{ name = \"br0\", vlan = 25 }", keys: &[&["name", "vlan"]] };
 const MIB: u64 = 1 << 20;
@@ -29,6 +42,13 @@ pub struct Vm {
     pub storage: Option<String>,
     pub firmware: BootMode,
     pub folder: Option<String>,
+    pub datacenter: Option<String>,
+    /// A compute cluster of vSphere's, or a host that is in none.
+    pub compute: Option<String>,
+    /// A resource pool.
+    pub pool: Option<String>,
+    /// A CPU type of Proxmox's.
+    pub cpu: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -47,6 +67,8 @@ pub fn read(value: Value, hypervisor: &Protocol, cards: Checked<usize>) -> Check
     let [memory, disk] = ["memory", "disk"].map(|key| table.optional(key, mebibytes));
     let bridges = table.placed("bridges", |list| list.list(bridge));
     let [node, storage, folder] = ["node", "storage", "folder"].map(|key| table.optional(key, Value::line));
+    let [datacenter, compute, pool, cpu] =
+        ["datacenter", "compute", "pool", "cpu"].map(|key| table.optional(key, Value::line));
     let firmware = table.optional("firmware", |mode| mode.choice(BootMode::WORDS));
     let (bridges, list) = bridges?
         .ok_or_else(|| value.refuse_key("this `vm` has no `bridges`", format!("write it as {}", SHAPE.example)))?;
@@ -63,6 +85,10 @@ pub fn read(value: Value, hypervisor: &Protocol, cards: Checked<usize>) -> Check
         storage: storage?,
         firmware: firmware?.unwrap_or(BootMode::Uefi),
         folder: folder?,
+        datacenter: datacenter?,
+        compute: compute?,
+        pool: pool?,
+        cpu: cpu?,
     })
 }
 

@@ -22,6 +22,8 @@ const CHAPTERS: &[(&str, &str, &[&str])] = &[
     ("[server.ipxe_build]", page!("loaders.md"), &["Building iPXE"]),
     ("DHCP options", page!("network.md"), &["More options"]),
     ("[dns]", page!("dns.md"), &["Keys"]),
+    ("Proxmox VE", page!("proxmox.md"), &["Keys"]),
+    ("vSphere", page!("vsphere.md"), &["Keys"]),
 ];
 
 const SEE_ALSO: &str = "# See also\n\n`muster`(1), `muster-check`(1), and the whole manual in `/usr/share/doc/muster`.";

@@ -2,8 +2,11 @@
 
 mod command;
 mod fault;
+mod inventory;
+mod proxmox;
 mod redfish;
 mod tls;
+mod vsphere;
 mod wake;
 pub mod web;
 
@@ -79,6 +82,8 @@ pub fn open(target: &Target) -> Result<Box<dyn Driver>, Fault> {
     Ok(match &target.bmc.protocol {
         Protocol::Command { program, args } => Box::new(command::OwnCommand::new(target, program, args)),
         Protocol::Redfish { url, uses_session } => Box::new(redfish::Redfish::new(target, url, *uses_session)?),
+        Protocol::Proxmox { url } => Box::new(proxmox::Proxmox::new(target, url)?),
+        Protocol::Vsphere { url } => Box::new(vsphere::Vsphere::new(target, url)?),
         Protocol::Wake { target: address } => Box::new(wake::Wake::new(target, *address)),
         other => return Err(Fault::unsupported(format!("there is no driver for {}", other.name()))),
     })

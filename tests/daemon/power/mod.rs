@@ -1,3 +1,5 @@
 //! Power, through each kind of BMC.
 
+mod plug;
 mod redfish;
+mod room;

@@ -36,6 +36,7 @@ impl Change<'_> {
         let record = &mut self.record;
         (record.attempt, record.facts, record.pinned) = (None, None, None);
         (record.rescue, record.rescue_request, record.held) = (None, None, false);
+        record.power = Default::default();
         record.installed_under_other_cards = record.install.is_some();
         let order = record.order.take();
         self.notes.push(Note::OtherCards { had_order: order.is_some() });

@@ -52,7 +52,15 @@ impl Record {
         };
         let heard = self.boot().map(|boot| boot.heard);
         let waits = match self.state {
-            State::Discovered | State::Pending | State::Joined | State::Failed => vec![],
+            State::Discovered | State::Joined | State::Failed => vec![],
+            State::Pending => {
+                vec![wait(
+                    self.started(),
+                    limits.boot,
+                    Some(Step::Boot),
+                    "it to boot from the network, now that it is on",
+                )]
+            }
             // The machine itself ends a try at its timeout. This is for one that cannot be asked.
             State::Installed => Vec::from_iter(self.current_try().map(|current| {
                 let from = self.since.max(Some(current.due));
@@ -148,6 +156,9 @@ impl Change<'_> {
         }
         if let Some(trouble) = &self.record.trouble {
             cause += &format!("; last try: {trouble}");
+        }
+        if let Some(doubt) = self.record.power.start.as_ref().and_then(|start| start.trouble.as_ref()) {
+            cause += &format!("; {doubt}");
         }
         if step == Step::Reboot
             && self.record.facts.as_ref().is_some_and(|facts| facts.disks.len() > 1)

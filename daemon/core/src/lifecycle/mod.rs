@@ -11,6 +11,7 @@ mod netboot;
 mod note;
 mod orders;
 mod plan;
+mod power;
 mod record;
 mod report;
 mod rescue;
@@ -32,6 +33,7 @@ pub use forecast::Forecast;
 pub use foreign::{Trigger, TriggerEnd};
 pub use netboot::Netboot;
 pub use note::{Hold, Note, Refusal};
+pub use power::{Action, HeldOff, PowerInput, PowerRecord, Start, StartStage, Switcher};
 pub use record::{
     Attempt, Boot, BootId, Failure, HostKey, Install, Instruction, Lapse, Order, Record, Sighting, SshTarget, Step,
 };
@@ -152,6 +154,7 @@ pub enum Input {
     /// The record of another name has an install on one of its cards.
     InstalledAs(MachineName),
     Seat(SeatInput),
+    Power(PowerInput),
 }
 
 impl Input {
@@ -228,12 +231,14 @@ impl Record {
             Input::TriggerEnded { trigger, end } => change.trigger_ended(trigger, end),
             Input::InstalledAs(name) => change.installed_as(name),
             Input::Seat(input) => change.seat_input(input)?,
+            Input::Power(input) => change.power_input(input)?,
             Input::Adopted(facts) => {
                 change.record.facts = Some(*facts);
                 change.notes.push(Note::Declared);
             }
         }
         change.keep_seat_in_step(self.must_leave_first());
+        change.keep_start_in_step();
         *self = change.record;
         Ok(change.notes)
     }

@@ -5,11 +5,12 @@ use std::{fmt, net::Ipv4Addr};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Channel, Failure, State};
+use super::{Action, Channel, Failure, State, Switcher};
 use crate::{
     disk,
     facts::{Disk, InstallId},
     name::{ClusterName, MachineName, StepName},
+    power::PowerState,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -81,6 +82,16 @@ pub enum Note {
     Left(ClusterName),
     Dismissed(ClusterName),
     Replaced,
+    Started {
+        doubt: Option<String>,
+    },
+    Commanded {
+        action: Action,
+        by: Switcher,
+    },
+    Kept(PowerState),
+    FoundOn,
+    FoundOff,
     Failed(Failure),
 }
 
@@ -119,6 +130,7 @@ impl Note {
             Self::Leaving(_) => "leaving",
             Self::Left(_) | Self::Dismissed(_) => "left",
             Self::Replaced => "replaced",
+            Self::Started { .. } | Self::Commanded { .. } | Self::Kept(_) | Self::FoundOn | Self::FoundOff => "power",
             Self::Failed(_) => "stopped",
         }
     }
@@ -204,6 +216,20 @@ impl fmt::Display for Note {
             Self::Left(cluster) => write!(out, "has left cluster {cluster}"),
             Self::Dismissed(cluster) => write!(out, "no longer counts as a node of cluster {cluster}"),
             Self::Replaced => write!(out, "is another computer now; the old one's install is forgotten"),
+            Self::Started { doubt: None } => write!(out, "switched on, to boot from the network"),
+            Self::Started { doubt: Some(doubt) } => write!(out, "switched on; {doubt}"),
+            Self::Commanded { action, by } => {
+                let what = match action {
+                    Action::On => "switch it on",
+                    Action::Off => "switch it off",
+                    Action::Shutdown => "shut it down",
+                    Action::Cycle => "switch it off and on",
+                };
+                write!(out, "{by} asks to {what}")
+            }
+            Self::Kept(state) => write!(out, "switched {state}, as it is wanted"),
+            Self::FoundOn => write!(out, "somebody has switched it on, so it is no longer held off"),
+            Self::FoundOff => write!(out, "is off, perhaps fenced; muster leaves it off until it is switched on"),
             Self::Failed(failure) => failure.fmt(out),
         }
     }

@@ -22,6 +22,7 @@ impl Record {
         self.cancelled |= was_on_its_way;
         // The next input, whatever it is, first closes an order whose time is up.
         self.order.iter_mut().for_each(|order| order.expires = RESTORED);
+        self.power.start = None;
         // It may have been installed and have joined again since.
         if let Some(seat) = self.seat.as_mut().filter(|seat| seat.is_leaving()) {
             seat.standing = Standing::Member;

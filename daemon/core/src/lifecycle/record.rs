@@ -6,7 +6,7 @@ use std::{fmt, net::Ipv4Addr};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Hold, Progress, Rescue, RescueRequest, Seat, State, Trigger};
+use super::{Hold, PowerRecord, Progress, Rescue, RescueRequest, Seat, State, Trigger};
 use crate::{
     facts::{Disk, Facts, InstallId},
     mac::MacAddr,
@@ -52,6 +52,7 @@ pub struct Record {
     pub seat: Option<Seat>,
     /// While it is `joining`: when its turn came. Until then no deadline runs.
     pub called: Option<Timestamp>,
+    pub power: PowerRecord,
 }
 
 /// An operator's order to install.
@@ -172,10 +173,12 @@ pub enum Step {
     Join,
     /// Before a member is written again.
     Drain,
+    /// Starting it through its BMC.
+    Power,
 }
 
 impl Step {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Boot,
         Self::ChooseDisk,
         Self::Image,
@@ -185,6 +188,7 @@ impl Step {
         Self::Setup,
         Self::Join,
         Self::Drain,
+        Self::Power,
     ];
 
     pub fn name(self) -> &'static str {
@@ -198,6 +202,7 @@ impl Step {
             Self::Setup => "setup",
             Self::Join => "join",
             Self::Drain => "drain",
+            Self::Power => "power",
         }
     }
 }

@@ -33,6 +33,9 @@ impl Record {
         if let Some(seat) = self.seat.as_ref().filter(|_| self.must_leave_first()) {
             return seat.departure_in_words();
         }
+        if let Some(start) = self.start_in_words() {
+            return start;
+        }
         if let Some(hold) = &self.hold {
             return hold.to_string();
         }

@@ -57,6 +57,10 @@ impl PowerState {
 }
 
 impl Reading {
+    pub fn state(self) -> Option<PowerState> {
+        [PowerState::On, PowerState::Off].into_iter().find(|state| self == (*state).into())
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::On => "on",

@@ -68,6 +68,7 @@ async fn kubeconfig(State(app): State<App>, Path(name): Path<String>) -> Result<
 struct Options {
     wipe: bool,
     dry_run: bool,
+    no_power: bool,
 }
 
 /// What came of it, line by line.
@@ -93,15 +94,25 @@ async fn rebuild(State(app): State<App>, Path(name): Path<String>, Query(options
     if !options.wipe {
         return Err(ApiError::NeedsWipe(name.clone()));
     }
-    let forecasts = cluster::rebuild(&app, &cluster, options.dry_run).await?;
+    if !options.no_power {
+        let members = Vec::from_iter(app.config().members(name).map(|(machine, _)| machine.clone()));
+        super::power::check_answers(&app, members.into_iter()).await?;
+    }
+    let forecasts = cluster::rebuild(&app, &cluster, options.dry_run, !options.no_power).await?;
+    let by_hand = forecasts.iter().filter(|(machine, _)| options.no_power || machine.bmc.is_none());
+    let restarts = match by_hand.map(|(machine, _)| machine.name.as_str()).collect::<Vec<_>>() {
+        none if none.is_empty() => "muster restarts each machine;".to_owned(),
+        all if all.len() == forecasts.len() => "restart each machine from the network, and".to_owned(),
+        some => format!("muster restarts those with a `bmc`; restart {} from the network, and", some.join(", ")),
+    };
     let lines = forecasts
         .into_iter()
         .map(|(machine, forecast)| format!("{}: {}", machine.name, in_words(forecast, true, false)));
     let last = match options.dry_run {
         true => "dry run: all is checked and fetched, and nothing is ordered".to_owned(),
-        false => format!(
-            "all of {name} is ordered to reinstall; restart each machine from the network, and follow with `muster cluster status {name}`"
-        ),
+        false => {
+            format!("all of {name} is ordered to reinstall; {restarts} follow with `muster cluster status {name}`")
+        }
     };
     Ok(Json(lines.chain([last]).collect()))
 }

@@ -6,6 +6,7 @@ mod explain;
 mod machines;
 mod networks;
 mod orders;
+mod power;
 mod view;
 
 use std::{collections::BTreeMap, time::Duration};
@@ -30,6 +31,7 @@ use muster_core::{
 };
 pub use networks::{NetworkView, NetworksView};
 pub use orders::{Done, Replacement};
+pub use power::{PowerRequest, PowerView};
 use serde::{Deserialize, Serialize};
 pub use view::{InstallView, MachineView, OrderView, RescueView};
 
@@ -39,6 +41,7 @@ use crate::{
     error::chain,
     loaders::LoaderError,
     metrics,
+    power::PowerError,
     reload::{self, ReloadError, Reloaded},
     roster::RosterError,
     store::{
@@ -61,6 +64,7 @@ pub fn routes(app: App) -> Router {
         .route("/v1/machines/{name}/cancel", post(async |app, name| orders::command(app, name, Input::Cancel).await))
         .route("/v1/machines/{name}/resume", post(orders::resume))
         .route("/v1/machines/{name}/replace", post(orders::replace))
+        .route("/v1/machines/{name}/power", post(power::request))
         .route("/v1/machines/{name}/logs", get(machines::logs))
         .route("/v1/machines/{name}/ssh", get(machines::ssh_access))
         .route("/v1/explain/{who}", get(explain::explain))
@@ -93,6 +97,10 @@ enum ApiError {
     NeedsWipe(ClusterName),
     #[error("the daemon's configuration gives {0} other MACs than these; put them in its file first")]
     OtherCards(MachineName),
+    #[error("nothing is ordered, since {name} could not be restarted: {why}; to restart it yourself, add `--no-power`")]
+    CannotRestart { name: MachineName, why: PowerError },
+    #[error(transparent)]
+    Power(#[from] PowerError),
     #[error(transparent)]
     Cluster(#[from] OrderError),
     #[error(transparent)]
@@ -122,7 +130,10 @@ impl IntoResponse for ApiError {
             Self::NoSuchMachine(_) | Self::NoSuchCluster(_) => StatusCode::NOT_FOUND,
             Self::BadBody(_) => StatusCode::BAD_REQUEST,
             Self::Roster(RosterError::File { .. } | RosterError::Apply(_)) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Power(PowerError::Fault(_) | PowerError::Apply(_)) => StatusCode::SERVICE_UNAVAILABLE,
             Self::NoSsh(_)
+            | Self::CannotRestart { .. }
+            | Self::Power(_)
             | Self::NoKubeconfig { .. }
             | Self::NeedsWipe(_)
             | Self::OtherCards(_)

@@ -9,12 +9,12 @@ use axum::{
 use futures_util::future::OptionFuture;
 use muster_core::{
     firmware::Arch,
-    lifecycle::{Forecast, Input, Instruction, Note, ResumeFrom, SeatInput},
+    lifecycle::{Forecast, Input, Instruction, Note, PowerInput, ResumeFrom, SeatInput},
     mac::MacAddr,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{ApiError, MachineView, machines::declared_machine};
+use super::{ApiError, MachineView, machines::declared_machine, power::check_answers};
 use crate::{
     app::App,
     cluster::{self, Leaving, Life},
@@ -49,6 +49,7 @@ pub(super) struct InstallOptions {
     hold: bool,
     dry_run: bool,
     force: bool,
+    no_power: bool,
 }
 
 pub(super) async fn install(
@@ -71,12 +72,18 @@ async fn give(app: App, machine: Arc<Machine>, order: Input, options: InstallOpt
         true => cluster::check_may_leave(&app, &machine, Life::MayBeUp, options.force).await?,
         false => None,
     };
+    let is_started = machine.bmc.is_some() && !options.no_power;
+    if is_started && leaving.is_some() {
+        check_answers(&app, [machine.clone()].into_iter()).await?;
+    }
     if options.dry_run {
+        let start = is_started.then(|| "it would be switched on or restarted, unless its installer is up".to_owned());
         let leaving = leaving.map(|leaving| format!("it would first leave cluster {}", leaving.cluster));
         let note = format!("dry run, nothing is changed: {}", in_words(forecast, options.wipe, options.hold));
-        return Ok(Done::new(&app, &machine, [note].into_iter().chain(leaving).collect()));
+        return Ok(Done::new(&app, &machine, [note].into_iter().chain(leaving).chain(start).collect()));
     }
     let mut batch = seating(&machine, leaving.as_ref()).with(&machine, order);
+    batch = batch.with(&machine, Input::Power(if is_started { PowerInput::Start } else { PowerInput::NoStart }));
     if options.force {
         batch = batch.with(&machine, Input::Seat(SeatInput::SkipDrain));
     }

@@ -10,9 +10,11 @@ use muster_core::{
     lifecycle::{Failure, Lapse, Netboot, Sighting, State},
     mac::MacAddr,
     name::{ClusterName, MachineName, ProfileName, StepName},
+    power::Condition,
 };
 use serde::{Deserialize, Serialize};
 
+use super::PowerView;
 use crate::{app::App, config::Machine, tracker::declared};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -45,6 +47,11 @@ pub struct MachineView {
     pub failure: Option<Failure>,
     pub last_seen: Option<Sighting>,
     pub facts: Option<Facts>,
+    /// `None` without a `bmc`.
+    #[serde(default)]
+    pub power: Option<PowerView>,
+    #[serde(default)]
+    pub conditions: Vec<Condition>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,6 +109,8 @@ impl MachineView {
             failure: None,
             last_seen: Some(Sighting { at: machine.last_heard(), what: "an event of its ramdisk".to_owned() }),
             facts: machine.facts.clone(),
+            power: None,
+            conditions: Vec::new(),
         }
     }
 
@@ -113,6 +122,7 @@ impl MachineView {
             steps_left.retain(|step| *step != current.step);
             steps_left.insert(0, current.step.clone());
         }
+        let (power, conditions) = PowerView::of(app, machine).unzip();
         let netboot = match record.netboot(&declared, clock.now) {
             Netboot::Rescue => "rescue",
             _ if machine.profile.is_none() => "address",
@@ -153,6 +163,8 @@ impl MachineView {
             failure: record.failure.clone(),
             last_seen: record.last_seen.clone(),
             facts: record.facts.clone(),
+            power,
+            conditions: conditions.unwrap_or_default(),
         }
     }
 }

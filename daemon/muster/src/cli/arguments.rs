@@ -9,7 +9,8 @@ use muster_core::{
 };
 
 use super::{
-    cluster::ClusterCommand, dhcp_config, explain, init, ipxe::IpxeCommand, replace, roster::Addition, wait::Goal,
+    cluster::ClusterCommand, dhcp_config, explain, init, ipxe::IpxeCommand, power, replace, roster::Addition,
+    wait::Goal,
 };
 
 /// A netboot appliance: from a blank machine to a Kubernetes node
@@ -51,7 +52,7 @@ pub(super) enum Command {
     Cluster(ClusterCommand),
     /// Order machines to install
     #[command(
-        after_help = "A machine that is not running its installer acts on the order at its next netboot. A member of a cluster is drained and taken out first, which this waits for."
+        after_help = "A machine that is not running its installer is switched on or restarted through its `bmc`; without one, it acts on the order at its next netboot. A member of a cluster is drained and taken out first, which this waits for."
     )]
     Install {
         #[arg(required = true, value_name = "NAME")]
@@ -68,9 +69,16 @@ pub(super) enum Command {
         /// Take a member out of its cluster without a drain; etcd's quorum is still kept
         #[arg(long, requires = "wipe", conflicts_with = "hold")]
         force: bool,
+        /// Do not switch it on or restart it
+        #[arg(long)]
+        no_power: bool,
     },
+    /// Switch machines on or off, or ask whether they are
+    Power(power::Wanted),
     /// Give machines something else at their next netboot, once
-    #[command(after_help = "The machine is not restarted. `muster cancel` withdraws this.")]
+    #[command(
+        after_help = "The machine is not restarted: `muster power NAME cycle --netboot` does that. `muster cancel` withdraws this."
+    )]
     Boot {
         #[arg(required = true, value_name = "NAME")]
         names: Vec<MachineName>,

@@ -55,6 +55,7 @@ fn describe(machine: MachineView) -> Vec<(&'static str, String)> {
         ("cluster", or_dash(machine.cluster.zip(machine.role).map(|(cluster, role)| format!("{cluster}, as {role}")))),
     ]);
     lines.push(("netboot", machine.netboot));
+    lines.extend(machine.power.map(|power| super::power::describe(power, machine.conditions)).unwrap_or_default());
     lines.extend(machine.order.map(|order| {
         let what = match (order.hold, order.wipe) {
             (true, _) => "wait in the installer",

@@ -17,10 +17,12 @@ mod machines;
 mod manual;
 mod output;
 mod owner;
+mod power;
 mod questions;
 mod reload;
 mod replace;
 mod roster;
+mod selection;
 mod serve;
 mod ssh;
 mod wait;
@@ -85,10 +87,11 @@ async fn run(config_path: &Path, command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Cluster(command) => cluster::run(config_path, || Ok(client()?), command).await?,
         Command::Leases(format) => machines::leases(&client()?, format).await?,
-        Command::Install { names, wipe, hold, dry_run, force } => {
-            let action = format!("install?wipe={wipe}&hold={hold}&dry_run={dry_run}&force={force}");
+        Command::Install { names, wipe, hold, dry_run, force, no_power } => {
+            let action = format!("install?wipe={wipe}&hold={hold}&dry_run={dry_run}&force={force}&no_power={no_power}");
             return machines::command(&client()?, &names, &action).await;
         }
+        Command::Power(wanted) => return power::run(client()?, wanted).await,
         Command::Boot { names, once: OneBoot::Rescue } => return machines::command(&client()?, &names, "rescue").await,
         Command::Cancel { names } => return machines::command(&client()?, &names, "cancel").await,
         Command::Resume { names, from, accept_new_key } => {

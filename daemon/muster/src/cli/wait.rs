@@ -64,7 +64,11 @@ pub(super) async fn wait(
                     matches!(machine.state, State::AwaitingInstall | State::Joining) && machine.deadline.is_none();
                 // Each member waits a moment for its turn, before a reason is known.
                 let has_reason = machine.state != State::Joining || machine.status.contains(':');
-                if is_held && has_reason && told.insert((machine.name.clone(), machine.status.clone())) {
+                let is_unreachable =
+                    machine.state == State::Pending && machine.power.iter().any(|it| it.fault.is_some());
+                if (is_unreachable || is_held && has_reason)
+                    && told.insert((machine.name.clone(), machine.status.clone()))
+                {
                     eprintln!("{} is held: {}", machine.name, machine.status);
                 }
                 unfinished.push(machine);

@@ -6,7 +6,7 @@ use futures_util::future::try_join_all;
 use muster_core::{
     cluster::{ClusterRecord, Role},
     firmware::Arch,
-    lifecycle::{Forecast, Input, SeatInput},
+    lifecycle::{Forecast, Input, PowerInput, SeatInput},
     name::{ClusterName, MachineName},
 };
 use tracing::info;
@@ -68,6 +68,7 @@ pub async fn rebuild(
     app: &App,
     cluster: &Cluster,
     is_dry_run: bool,
+    restarts: bool,
 ) -> Result<Vec<(Arc<Machine>, Forecast)>, OrderError> {
     let order = Input::Order { wipe: true };
     let forecast =
@@ -84,8 +85,10 @@ pub async fn rebuild(
     let _turn = app.reconfiguring.lock().await;
     let forecasts = self::members(app, cluster)?.iter().map(forecast).collect::<Result<Vec<_>, _>>()?;
     if !is_dry_run {
-        let batch =
-            forecasts.iter().fold(giving_up(app, cluster, false), |batch, (it, _)| batch.with(it, order.clone()));
+        let batch = forecasts.iter().fold(giving_up(app, cluster, false), |batch, (machine, _)| {
+            let start = if restarts && machine.bmc.is_some() { PowerInput::Start } else { PowerInput::NoStart };
+            batch.with(machine, order.clone()).with(machine, Input::Power(start))
+        });
         app.tracker.apply_together(batch).await?;
         info!(cluster = %cluster.name, "cluster {} is being rebuilt; its old credentials are forgotten", cluster.name);
     }

@@ -21,7 +21,7 @@ use crate::{
     config::Config,
     journal::MessageId,
     listeners::{self, Remote},
-    loaders, reconciler, reload, roster,
+    loaders, power, reconciler, reload, roster,
 };
 
 /// The unit's `TimeoutStopSec` must be longer.
@@ -46,6 +46,7 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
     tokio::spawn(prepare::run(app.clone()));
     tokio::spawn(retention::run(app.clone()));
     tokio::spawn(cluster::look_after(app.clone()));
+    tokio::spawn(power::look_after(app.clone()));
     let reloads = AbortOnDropHandle::new(tokio::spawn(reload_on(hangups, app.clone())));
     tokio::spawn(supervisor::feed_watchdog(app.clone()));
     let reconciler = tokio::spawn(reconciler::run(app.clone()));

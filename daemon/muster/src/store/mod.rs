@@ -10,6 +10,7 @@ pub mod events;
 mod json;
 pub mod leases;
 pub mod records;
+pub mod refused_logins;
 mod schema;
 pub mod step_logs;
 

@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 
 use muster_core::{
-    lifecycle::{Hold, Input, Note, Record, SeatInput, Stage, State, Step},
+    lifecycle::{Hold, Input, Note, PowerInput, Record, SeatInput, Stage, State, Step},
     name::MachineName,
 };
 use tracing::{debug, error, field::display, info, warn};
@@ -53,6 +53,7 @@ impl Occasion {
                 | Input::Cancel
                 | Input::Resume
                 | Input::ResumeFrom { .. }
+                | Input::Power(PowerInput::Commanded { .. })
                 | Input::Seat(SeatInput::Replaced),
                 _,
             ) => Self::Command,
@@ -109,10 +110,12 @@ impl Chapter<'_> {
             Note::OrderExpired => Tone::Warning(Some(MessageId::OrderExpired)),
             Note::Trouble(_) if self.record.state == State::Booting => Tone::Warning(Some(MessageId::ImageUnusable)),
             Note::CancelledTooLate | Note::SentToDiskUnfinished | Note::TriggerUnconfirmed(_) => Tone::Warning(None),
+            Note::FoundOff | Note::Started { doubt: Some(_) } => Tone::Warning(None),
             Note::Installed(_) => Tone::Milestone(MessageId::Installed),
             Note::Joined => Tone::Milestone(MessageId::Joined),
             Note::Failed(failure) => Tone::Failure(match failure.step {
                 Step::Setup => MessageId::StepFailed,
+                Step::Power => MessageId::PowerFailing,
                 Step::Join => MessageId::JoinFailed,
                 Step::ChooseDisk => MessageId::NoDiskChosen,
                 Step::Image => MessageId::ImageUnusable,

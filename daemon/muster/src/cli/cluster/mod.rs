@@ -30,7 +30,9 @@ pub(super) enum ClusterCommand {
     /// Fetch what a cluster needs and let it form, also after `destroy`; orders no install
     Create { name: ClusterName },
     /// Check and fetch everything, then order every member to reinstall, as a new cluster
-    #[command(after_help = "The machines are not restarted. Each acts on its order at its next netboot.")]
+    #[command(
+        after_help = "Machines with a `bmc` are restarted. The others act on their orders at their next netboot."
+    )]
     Rebuild {
         name: ClusterName,
         /// Erase every member's install disk, and so all that the cluster holds
@@ -39,6 +41,9 @@ pub(super) enum ClusterCommand {
         /// Check and fetch, say what would be written, and order nothing
         #[arg(long)]
         dry_run: bool,
+        /// Restart no machine
+        #[arg(long)]
+        no_power: bool,
     },
     /// Forget a cluster's credentials and stop balancing for it; touches no machine
     Destroy {
@@ -62,8 +67,8 @@ pub(super) async fn run(
         ClusterCommand::List(format) => list(&client()?, format).await,
         ClusterCommand::Status { name, format } => status(&client()?, &name, format).await,
         ClusterCommand::Create { name } => order(client()?, &name, "create").await,
-        ClusterCommand::Rebuild { name, wipe, dry_run } => {
-            order(client()?, &name, &format!("rebuild?wipe={wipe}&dry_run={dry_run}")).await
+        ClusterCommand::Rebuild { name, wipe, dry_run, no_power } => {
+            order(client()?, &name, &format!("rebuild?wipe={wipe}&dry_run={dry_run}&no_power={no_power}")).await
         }
         ClusterCommand::Destroy { name, yes } => {
             if !yes {

@@ -19,6 +19,7 @@ use muster_core::{
     name::MachineName,
     power::{Boot, Button, Reading},
 };
+pub(super) use tls::sha256;
 
 use crate::config::{Bmc, BootMode, Machine, Protocol, Vm};
 

@@ -49,9 +49,9 @@ fn provider() -> Arc<CryptoProvider> {
     CryptoProvider::get_default().expect("it is installed at the start").clone()
 }
 
-fn fingerprint(certificate: &[u8]) -> Sha256 {
+pub fn sha256(bytes: &[u8]) -> Sha256 {
     let mut digest = Sha256([0; 32]);
-    digest.0.copy_from_slice(ring::digest::digest(&ring::digest::SHA256, certificate).as_ref());
+    digest.0.copy_from_slice(ring::digest::digest(&ring::digest::SHA256, bytes).as_ref());
     digest
 }
 
@@ -62,7 +62,7 @@ pub fn config(trust: &Trust) -> ClientConfig {
         Trust::Fingerprint(pinned) => (vec![*pinned], Err("it has not the configured `fingerprint`".to_owned())),
         Trust::Authorities(given) => {
             let given: Vec<_> = given.iter().flat_map(|pem| CertificateDer::from_pem_slice(pem.0.as_bytes())).collect();
-            let (pinned, mut roots) = (given.iter().map(|der| fingerprint(der)).collect(), RootCertStore::empty());
+            let (pinned, mut roots) = (given.iter().map(|der| sha256(der)).collect(), RootCertStore::empty());
             roots.add_parsable_certificates(given);
             match WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build() {
                 Ok(verifier) => (pinned, Ok(verifier)),
@@ -122,7 +122,7 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let shown = fingerprint(certificate);
+        let shown = sha256(certificate);
         if self.takes_any || self.pinned.contains(&shown) {
             return Ok(ServerCertVerified::assertion());
         }

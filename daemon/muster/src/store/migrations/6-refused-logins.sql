@@ -1,0 +1,3 @@
+CREATE TABLE refused_logins (
+    digest TEXT PRIMARY KEY
+) STRICT;

@@ -8,6 +8,7 @@ mod firewalls;
 mod guest;
 mod installers;
 mod kubernetes;
+mod libvirt;
 mod live;
 mod loaders;
 mod node_packages;
@@ -31,6 +32,7 @@ pub use firewalls::firewalls;
 pub use guest::{Guest, GuestImage};
 pub use installers::{debian_installer, filled_target};
 pub use kubernetes::kubernetes;
+pub(crate) use libvirt::archive as libvirt_archive;
 pub use live::{LiveSystem, live_system, overlay};
 pub use loaders::{ipxe, old_ipxe, old_signed_loaders, signed_loaders};
 pub use node_packages::node_packages;
@@ -65,6 +67,7 @@ pub fn prepare() -> Result<()> {
     toolbox::folder()?;
     toolbox::installed_system()?;
     controller::tools()?;
+    libvirt_archive()?;
     live_system()?;
     vsphere_simulator()?;
     Ok(())

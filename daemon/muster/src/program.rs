@@ -37,19 +37,24 @@ impl Drop for Group {
 }
 
 pub async fn run(command: Command, timeout: Duration) -> io::Result<Ended> {
-    supervise(command, timeout, false).await
+    supervise(command, Stdio::null(), timeout, false).await
 }
 
 /// As [`run`], for a command whose standard output is to be parsed.
 pub async fn ask(command: Command, timeout: Duration) -> io::Result<Ended> {
-    supervise(command, timeout, true).await
+    ask_about(command, Stdio::null(), timeout).await
 }
 
-async fn supervise(command: Command, timeout: Duration, is_asked: bool) -> io::Result<Ended> {
+/// As [`ask`], with `input` on its standard input.
+pub async fn ask_about(command: Command, input: Stdio, timeout: Duration) -> io::Result<Ended> {
+    supervise(command, input, timeout, true).await
+}
+
+async fn supervise(command: Command, input: Stdio, timeout: Duration, is_asked: bool) -> io::Result<Ended> {
     let ((mut reader, writer), (mut answer_reader, answer_writer)) = (open_pipe()?, open_pipe()?);
     let output = if is_asked { answer_writer } else { writer.try_clone()? };
     let mut command = tokio::process::Command::from(command);
-    let mut child = command.stdin(Stdio::null()).stdout(output).stderr(writer).process_group(0).spawn()?;
+    let mut child = command.stdin(input).stdout(output).stderr(writer).process_group(0).spawn()?;
     let group = child.id().map(|id| Group(Pid::from_raw(id.cast_signed())));
 
     let (mut tail, mut answer) = (Tail::default(), Vec::new());

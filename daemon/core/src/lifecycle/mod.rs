@@ -5,6 +5,7 @@
 
 mod cards;
 mod deadline;
+mod destroyed;
 mod forecast;
 mod foreign;
 mod netboot;
@@ -153,6 +154,8 @@ pub enum Input {
     Adopted(Box<Facts>),
     /// The record of another name has an install on one of its cards.
     InstalledAs(MachineName),
+    /// `muster vm destroy`.
+    Destroyed,
     Seat(SeatInput),
     Power(PowerInput),
 }
@@ -230,6 +233,7 @@ impl Record {
             Input::Worked { work, outcome } => change.worked(&work, outcome),
             Input::TriggerEnded { trigger, end } => change.trigger_ended(trigger, end),
             Input::InstalledAs(name) => change.installed_as(name),
+            Input::Destroyed => change.destroyed(),
             Input::Seat(input) => change.seat_input(input)?,
             Input::Power(input) => change.power_input(input)?,
             Input::Adopted(facts) => {

@@ -82,6 +82,7 @@ pub enum Note {
     Left(ClusterName),
     Dismissed(ClusterName),
     Replaced,
+    Destroyed,
     Started {
         doubt: Option<String>,
     },
@@ -130,6 +131,7 @@ impl Note {
             Self::Leaving(_) => "leaving",
             Self::Left(_) | Self::Dismissed(_) => "left",
             Self::Replaced => "replaced",
+            Self::Destroyed => "destroyed",
             Self::Started { .. } | Self::Commanded { .. } | Self::Kept(_) | Self::FoundOn | Self::FoundOff => "power",
             Self::Failed(_) => "stopped",
         }
@@ -216,6 +218,7 @@ impl fmt::Display for Note {
             Self::Left(cluster) => write!(out, "has left cluster {cluster}"),
             Self::Dismissed(cluster) => write!(out, "no longer counts as a node of cluster {cluster}"),
             Self::Replaced => write!(out, "is another computer now; the old one's install is forgotten"),
+            Self::Destroyed => write!(out, "its install is forgotten, since its VM is gone"),
             Self::Started { doubt: None } => write!(out, "switched on, to boot from the network"),
             Self::Started { doubt: Some(doubt) } => write!(out, "switched on; {doubt}"),
             Self::Commanded { action, by } => {

@@ -222,7 +222,7 @@ impl Change<'_> {
         }
     }
 
-    fn leave_without_drain(&mut self) {
+    pub(super) fn leave_without_drain(&mut self) {
         match self.record.seat.as_ref().filter(|seat| seat.is_held() || seat.is_leaving()).map(|seat| seat.role) {
             Some(Role::ControlPlane) => self.stand(Standing::Removing),
             Some(Role::Worker) => self.stand(Standing::Abandoned),

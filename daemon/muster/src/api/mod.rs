@@ -8,6 +8,7 @@ mod networks;
 mod orders;
 mod power;
 mod view;
+mod vms;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -34,6 +35,7 @@ pub use orders::{Done, Replacement};
 pub use power::{PowerRequest, PowerView};
 use serde::{Deserialize, Serialize};
 pub use view::{InstallView, MachineView, OrderView, RescueView};
+pub use vms::Destruction;
 
 use crate::{
     app::App,
@@ -75,6 +77,7 @@ pub fn routes(app: App) -> Router {
         .route("/v1/ipxe/refresh", post(refresh_loaders))
         .route("/v1/reload", post(reload))
         .merge(clusters::routes())
+        .merge(vms::routes())
         .merge(metrics::routes())
         .with_state(app)
 }
@@ -101,6 +104,8 @@ enum ApiError {
     CannotRestart { name: MachineName, why: PowerError },
     #[error(transparent)]
     Power(#[from] PowerError),
+    #[error(transparent)]
+    Vm(#[from] vms::VmError),
     #[error(transparent)]
     Cluster(#[from] OrderError),
     #[error(transparent)]
@@ -134,6 +139,7 @@ impl IntoResponse for ApiError {
             Self::NoSsh(_)
             | Self::CannotRestart { .. }
             | Self::Power(_)
+            | Self::Vm(_)
             | Self::NoKubeconfig { .. }
             | Self::NeedsWipe(_)
             | Self::OtherCards(_)

@@ -94,7 +94,7 @@ async fn give(app: App, machine: Arc<Machine>, order: Input, options: InstallOpt
 }
 
 /// Only what has a seat can be taken out.
-fn seating(machine: &Machine, leaving: Option<&Leaving>) -> Batch {
+pub(super) fn seating(machine: &Machine, leaving: Option<&Leaving>) -> Batch {
     match leaving.filter(|leaving| leaving.is_unrecorded) {
         Some(leaving) => Batch::default().with(machine, Input::Seat(SeatInput::Found(leaving.cluster.clone()))),
         None => Batch::default(),

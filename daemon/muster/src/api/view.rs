@@ -52,6 +52,9 @@ pub struct MachineView {
     pub power: Option<PowerView>,
     #[serde(default)]
     pub conditions: Vec<Condition>,
+    /// It has a `vm` table.
+    #[serde(default)]
+    pub is_vm: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -111,6 +114,7 @@ impl MachineView {
             facts: machine.facts.clone(),
             power: None,
             conditions: Vec::new(),
+            is_vm: false,
         }
     }
 
@@ -165,6 +169,7 @@ impl MachineView {
             facts: record.facts.clone(),
             power,
             conditions: conditions.unwrap_or_default(),
+            is_vm: machine.vm.is_some(),
         }
     }
 }

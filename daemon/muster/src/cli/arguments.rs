@@ -10,7 +10,7 @@ use muster_core::{
 
 use super::{
     cluster::ClusterCommand, dhcp_config, explain, init, ipxe::IpxeCommand, power, replace, roster::Addition,
-    wait::Goal,
+    vm::VmCommand, wait::Goal,
 };
 
 /// A netboot appliance: from a blank machine to a Kubernetes node
@@ -75,6 +75,9 @@ pub(super) enum Command {
     },
     /// Switch machines on or off, or ask whether they are
     Power(power::Wanted),
+    /// Make and remove virtual machines
+    #[command(subcommand)]
+    Vm(VmCommand),
     /// Give machines something else at their next netboot, once
     #[command(
         after_help = "The machine is not restarted: `muster power NAME cycle --netboot` does that. `muster cancel` withdraws this."

@@ -130,8 +130,7 @@ pub(super) async fn command(client: &Client, names: &[MachineName], action: &str
 }
 
 /// Also waits for those that must leave their cluster, since a restart would cut their drain short.
-pub(super) async fn report(client: &Client, accepted: Vec<Done>, mut exit: ExitCode) -> anyhow::Result<ExitCode> {
-    let say = |name: &MachineName, text: &str| drop(output::line(&format!("{name}: {text}")));
+pub(super) async fn report(client: &Client, accepted: Vec<Done>, exit: ExitCode) -> anyhow::Result<ExitCode> {
     let mut leaving = Vec::new();
     for Done { notes, machine, is_to_leave } in accepted {
         notes.iter().for_each(|note| say(&machine.name, note));
@@ -142,6 +141,18 @@ pub(super) async fn report(client: &Client, accepted: Vec<Done>, mut exit: ExitC
         }
         leaving.extend((machine.leaving && is_to_leave).then_some(machine));
     }
+    follow_departures(client, leaving, exit).await
+}
+
+fn say(name: &MachineName, text: &str) {
+    let _ = output::line(&format!("{name}: {text}"));
+}
+
+pub(super) async fn follow_departures(
+    client: &Client,
+    mut leaving: Vec<MachineView>,
+    mut exit: ExitCode,
+) -> anyhow::Result<ExitCode> {
     while !leaving.is_empty() {
         tokio::time::sleep(RECONNECT).await;
         for machine in &mut leaving {

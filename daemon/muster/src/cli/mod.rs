@@ -25,6 +25,7 @@ mod roster;
 mod selection;
 mod serve;
 mod ssh;
+mod vm;
 mod wait;
 
 use std::{io::IsTerminal, path::Path, process::ExitCode};
@@ -92,6 +93,7 @@ async fn run(config_path: &Path, command: Command) -> anyhow::Result<ExitCode> {
             return machines::command(&client()?, &names, &action).await;
         }
         Command::Power(wanted) => return power::run(client()?, wanted).await,
+        Command::Vm(command) => return vm::run(client()?, command).await,
         Command::Boot { names, once: OneBoot::Rescue } => return machines::command(&client()?, &names, "rescue").await,
         Command::Cancel { names } => return machines::command(&client()?, &names, "cancel").await,
         Command::Resume { names, from, accept_new_key } => {

@@ -83,7 +83,7 @@ pub use system::{
     Account, Certificate, FileSystem, OwnFile, Partition, Password, Repository, Script, SerialConsole, Sudo, System,
 };
 pub use templates::{OwnTemplate, Templates};
-pub use vm::{Bridge, Vm};
+pub use vm::{Bridge, OwnNetwork, Vm};
 pub use yaml::yaml_documents;
 
 use declarations::Declarations;

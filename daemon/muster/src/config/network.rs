@@ -91,7 +91,7 @@ fn services(value: Value) -> Checked<Services> {
 }
 
 /// The rule of the kernel's `dev_valid_name`.
-fn interface(value: Value<'_>) -> Checked<&str> {
+pub(super) fn interface(value: Value<'_>) -> Checked<&str> {
     let name = value.text()?;
     let is_forbidden = |c: char| c.is_whitespace() || c.is_control() || c == '/' || c == ':';
     if name.len() > 15 || name == "." || name == ".." || name.contains(is_forbidden) {

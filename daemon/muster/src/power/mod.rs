@@ -13,6 +13,7 @@ mod stagger;
 mod start;
 mod subject;
 mod switch;
+mod vm;
 
 use std::{
     collections::HashMap,
@@ -27,6 +28,7 @@ pub use session::Session;
 pub use subject::Subject;
 pub use switch::{Status, status};
 use tokio::sync::watch;
+pub use vm::VmSession;
 
 use self::{leases::Claim, logins::Logins, stagger::Stagger, subject::Key, switch::Switch};
 use crate::store::{Store, StoreError};
@@ -36,12 +38,20 @@ pub struct Power {
     claims: watch::Sender<HashMap<Key, Claim>>,
     logins: Logins,
     stagger: Stagger,
+    /// Held while a VM is made or removed, since VMs share networks and free ids.
+    vm_changes: tokio::sync::Mutex<()>,
 }
 
 impl Power {
     pub async fn load(store: Store) -> Result<Self, StoreError> {
         let logins = Logins::load(store).await?;
-        Ok(Self { switches: Mutex::default(), claims: watch::Sender::default(), logins, stagger: Stagger::default() })
+        Ok(Self {
+            switches: Mutex::default(),
+            claims: watch::Sender::default(),
+            logins,
+            stagger: Stagger::default(),
+            vm_changes: Default::default(),
+        })
     }
 
     fn switch(&self, subject: &Subject) -> Arc<Switch> {

@@ -1,6 +1,7 @@
 mod accidents;
 mod cards;
 mod clusters;
+mod destroyed;
 mod disks;
 mod foreign;
 mod holding;

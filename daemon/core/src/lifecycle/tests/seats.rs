@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn joined() -> Bench {
+pub(super) fn joined() -> Bench {
     let (mut bench, _) = Bench::installed();
     bench.context.declared.in_cluster = true;
     bench.apply(Input::Tick);
@@ -12,7 +12,7 @@ fn joined() -> Bench {
     bench
 }
 
-fn depart(bench: &mut Bench, trouble: Option<&str>) {
+pub(super) fn depart(bench: &mut Bench, trouble: Option<&str>) {
     let departure = bench.record.departure(bench.context.clock.now).unwrap();
     let end = trouble.map_or(DepartureEnd::Done, |trouble| DepartureEnd::Trouble(trouble.to_owned()));
     bench.apply(Input::Seat(SeatInput::Departed { departure, end }));

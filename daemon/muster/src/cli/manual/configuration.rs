@@ -22,6 +22,7 @@ const CHAPTERS: &[(&str, &str, &[&str])] = &[
     ("[server.ipxe_build]", page!("loaders.md"), &["Building iPXE"]),
     ("DHCP options", page!("network.md"), &["More options"]),
     ("[dns]", page!("dns.md"), &["Keys"]),
+    ("Virtual machines", page!("virtual-machines.md"), &["The vm table", "libvirt"]),
     ("Proxmox VE", page!("proxmox.md"), &["Keys"]),
     ("vSphere", page!("vsphere.md"), &["Keys"]),
 ];

@@ -3,6 +3,7 @@
 mod command;
 mod fault;
 mod inventory;
+mod libvirt;
 mod proxmox;
 mod redfish;
 mod tls;
@@ -60,12 +61,15 @@ pub trait Driver: Send {
     }
 }
 
-/// Both calls can be repeated, and touch only what muster made for this machine. Each tells what it did or
+/// All calls can be repeated, and touch only what muster made for this machine. Each tells what it did or
 /// found, a line for each thing.
 #[async_trait]
 pub trait Hypervisor: Send {
     /// Blank, off, and set to netboot.
     async fn create(&mut self, machine: &Machine, vm: &Vm) -> Result<VmChange, Fault>;
+
+    /// What `destroy` would remove. It fails for a VM that muster did not make.
+    async fn parts(&mut self, machine: &Machine, vm: &Vm) -> Result<Vec<String>, Fault>;
 
     /// With its disks, even while it runs.
     async fn destroy(&mut self, machine: &Machine, vm: &Vm) -> Result<VmChange, Fault>;
@@ -83,6 +87,7 @@ pub fn open(target: &Target) -> Result<Box<dyn Driver>, Fault> {
     Ok(match &target.bmc.protocol {
         Protocol::Command { program, args } => Box::new(command::OwnCommand::new(target, program, args)),
         Protocol::Redfish { url, uses_session } => Box::new(redfish::Redfish::new(target, url, *uses_session)?),
+        Protocol::Libvirt { uri } => Box::new(libvirt::Libvirt::new(target, uri)),
         Protocol::Proxmox { url } => Box::new(proxmox::Proxmox::new(target, url)?),
         Protocol::Vsphere { url } => Box::new(vsphere::Vsphere::new(target, url)?),
         Protocol::Wake { target: address } => Box::new(wake::Wake::new(target, *address)),

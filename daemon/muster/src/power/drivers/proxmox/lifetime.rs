@@ -114,6 +114,10 @@ impl Hypervisor for Proxmox {
         Ok(VmChange { is_made: true, notes })
     }
 
+    async fn parts(&mut self, machine: &Machine, _: &Vm) -> Result<Vec<String>, Fault> {
+        Ok(Vec::from_iter(self.find_own(machine).await?.map(|guest| format!("{guest}, with all its disks"))))
+    }
+
     async fn destroy(&mut self, machine: &Machine, _: &Vm) -> Result<VmChange, Fault> {
         let Some(guest) = self.find_own(machine).await? else { return Ok(VmChange::default()) };
         if guest.is("protection") {

@@ -176,6 +176,11 @@ impl Hypervisor for Vsphere {
         Ok(change)
     }
 
+    async fn parts(&mut self, machine: &Machine, _: &Vm) -> Result<Vec<String>, Fault> {
+        let part = format!("the VM {:?}, with all its disks", self.search.name);
+        Ok(Vec::from_iter(self.find_own(machine).await?.1.map(|_| part)))
+    }
+
     async fn destroy(&mut self, machine: &Machine, _: &Vm) -> Result<VmChange, Fault> {
         let (session, Some(guest)) = self.find_own(machine).await? else { return Ok(VmChange::default()) };
         if guest.power() == "poweredOn" {

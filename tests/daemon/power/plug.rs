@@ -3,9 +3,10 @@
 use std::fs;
 
 use anyhow::Result;
-use muster_lab::wait_until;
+use muster_lab::{Daemon, Namespace, wait_until};
 use tempfile::TempDir;
 
+use super::room;
 use crate::rig::PATIENCE;
 
 /// Each is off at first, and has its machine's name.
@@ -58,5 +59,24 @@ impl Plugs {
     pub fn wait_for_a_whole_check(&self, name: &str) -> Result<()> {
         let before = self.count(name, "status");
         wait_until(&format!("two looks at {name}"), PATIENCE, || Ok(self.count(name, "status") >= before + 2))
+    }
+}
+
+/// muster with machines whose `bmc` is a plug.
+pub struct Rack {
+    pub daemon: Daemon,
+    pub plugs: Plugs,
+    _folder: TempDir,
+}
+
+impl Rack {
+    /// `tables` follow the keys of `[bmc.plug]`. Each machine is its name, and more keys.
+    pub fn new(plugs: Plugs, tables: &str, machines: &[(&str, &str)]) -> Result<Self> {
+        let machines = (1..).zip(machines).map(|(number, (name, keys))| {
+            format!("[machine.{name}]\nmac = '52:54:00:00:01:{number:02x}'\nbmc = 'plug'\n{keys}\n")
+        });
+        let (folder, tables) =
+            (tempfile::tempdir()?, format!("{}{tables}\n{}", plugs.table(), machines.collect::<String>()));
+        Ok(Self { daemon: room::serve(&Namespace::new()?, folder.path(), &tables)?, plugs, _folder: folder })
     }
 }

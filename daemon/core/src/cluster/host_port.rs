@@ -42,6 +42,10 @@ impl HostPort {
         &self.host
     }
 
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
     pub fn at_port(&self, port: u16) -> Self {
         Self { port, ..self.clone() }
     }

@@ -118,3 +118,30 @@ async fn await_turn(standing: &watch::Sender<Standing>) -> Result<(), Fault> {
         let _ = timeout_at(trial_ends, changes.changed()).await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use futures_util::future::join_all;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn fifty_machines_that_share_a_wrong_password_send_it_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let logins = Logins::load(Store::open(&folder.path().join("db")).unwrap()).await.unwrap();
+        let sent = AtomicUsize::new(0);
+        let log_in = async |outcome: Result<(), Fault>| {
+            sent.fetch_add(1, Ordering::Relaxed);
+            tokio::task::yield_now().await;
+            outcome
+        };
+        let (wrong, right) = (Sha256([1; 32]), Sha256([2; 32]));
+        let answers = join_all((0..50).map(|_| logins.guard(wrong, log_in(Err(Fault::login_refused("no")))))).await;
+        assert!(answers.iter().all(|answer| answer.as_ref().is_err_and(|fault| fault.kind == FaultKind::LoginRefused)));
+        assert_eq!(sent.swap(0, Ordering::Relaxed), 1);
+        join_all((0..50).map(|_| logins.guard(right, log_in(Ok(()))))).await;
+        assert_eq!(sent.into_inner(), 50);
+    }
+}

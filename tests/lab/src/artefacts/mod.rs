@@ -64,6 +64,7 @@ pub fn prepare() -> Result<()> {
     openstack::folder()?;
     peers::folder()?;
     peers::haproxy()?;
+    peers::ipmi_sim()?;
     toolbox::folder()?;
     toolbox::installed_system()?;
     controller::tools()?;

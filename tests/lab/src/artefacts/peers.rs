@@ -22,6 +22,7 @@ pub enum Peer {
     Dhcrelay,
     Dig,
     Haproxy,
+    IpmiSim,
 }
 
 impl Peer {
@@ -29,7 +30,11 @@ impl Peer {
 
     /// It sees the host's files, so give it a configuration, lease file and pid file of its own.
     pub fn command(self, namespace: &Namespace) -> Result<Command> {
-        let folder = if matches!(self, Self::Haproxy) { haproxy()? } else { folder()? };
+        let folder = match self {
+            Self::Haproxy => haproxy()?,
+            Self::IpmiSim => ipmi_sim()?,
+            _ => folder()?,
+        };
         let (_, name) = self.path();
         let mut command = namespace.command(folder.join(LINKER));
         command.arg("--library-path").arg(&folder).arg(folder.join(name));
@@ -44,6 +49,7 @@ impl Peer {
             Self::Dhcrelay => ("usr/sbin", "dhcrelay"),
             Self::Dig => ("usr/bin", "dig"),
             Self::Haproxy => ("usr/sbin", "haproxy"),
+            Self::IpmiSim => ("usr/bin", "ipmi_sim"),
         }
     }
 }
@@ -54,6 +60,10 @@ pub(super) fn folder() -> Result<PathBuf> {
 
 pub(super) fn haproxy() -> Result<PathBuf> {
     unpack("haproxy", &["haproxy"], &[Peer::Haproxy])
+}
+
+pub(super) fn ipmi_sim() -> Result<PathBuf> {
+    unpack("ipmi-sim", &["openipmi"], &[Peer::IpmiSim])
 }
 
 fn unpack(entry: &str, packages: &[&str], peers: &[Peer]) -> Result<PathBuf> {

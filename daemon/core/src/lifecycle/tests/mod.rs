@@ -5,6 +5,7 @@ mod destroyed;
 mod disks;
 mod foreign;
 mod holding;
+mod power;
 mod random;
 mod rescue;
 mod seats;

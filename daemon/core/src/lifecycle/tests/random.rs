@@ -64,6 +64,7 @@ fn play(steps: &[u8]) -> u32 {
             12 | 13 => {
                 if bench.try_apply(Input::Order { wipe: *step == 12 }).is_ok() {
                     (may_wipe, is_held) = (*step == 12, false);
+                    bench.apply(Input::Power(PowerInput::Start));
                 }
             }
             14 => {
@@ -82,6 +83,9 @@ fn play(steps: &[u8]) -> u32 {
             || record.hold.is_some()
             || record.in_rescue().is_some();
         assert!(at_rest || record.deadline(&context.declared, context.clock).is_some(), "{record:?}");
+        let may_write = record.state == State::Installing || bench.told_to_install().is_some();
+        assert!(!may_write || record.is_in_install(&context.declared), "its power could be cut: {record:?}");
+        assert!(!record.may_be_restarted() || !may_write, "it could be restarted while it writes: {record:?}");
         assert_eq!(record.state == State::Failed, record.failure.is_some());
     }
     taken.len() as u32

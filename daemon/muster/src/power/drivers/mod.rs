@@ -4,6 +4,7 @@ mod command;
 mod fault;
 mod inventory;
 mod libvirt;
+mod ipmi;
 mod proxmox;
 mod redfish;
 mod tls;
@@ -90,6 +91,7 @@ pub fn open(target: &Target) -> Result<Box<dyn Driver>, Fault> {
         Protocol::Libvirt { uri } => Box::new(libvirt::Libvirt::new(target, uri)),
         Protocol::Proxmox { url } => Box::new(proxmox::Proxmox::new(target, url)?),
         Protocol::Vsphere { url } => Box::new(vsphere::Vsphere::new(target, url)?),
+        Protocol::Ipmi(settings) => Box::new(ipmi::Ipmitool::new(target, settings)),
         Protocol::Wake { target: address } => Box::new(wake::Wake::new(target, *address)),
         other => return Err(Fault::unsupported(format!("there is no driver for {}", other.name()))),
     })

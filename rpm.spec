@@ -146,6 +146,7 @@ install -D -p -m 0644 %{SOURCE1} %{buildroot}%{_sysusersdir}/%{name}.conf
 install -D -p -m 0644 systemd/%{name}.tmpfiles %{buildroot}%{_tmpfilesdir}/%{name}.conf
 install -D -p -m 0644 systemd/%{name}.catalog %{buildroot}%{_journalcatalogdir}/%{name}.catalog
 install -D -p -m 0644 packaging/firewalld.xml %{buildroot}%{_exec_prefix}/lib/firewalld/services/%{name}.xml
+install -D -p -m 0644 packaging/host-lease-rbac.yaml %{buildroot}%{_datadir}/%{name}/host-lease-rbac.yaml
 install -D -p -m 0640 packaging/%{name}.toml %{buildroot}%{_sysconfdir}/%{name}/%{name}.toml
 install -d %{buildroot}%{_sysconfdir}/%{name}/conf.d %{buildroot}%{_sysconfdir}/%{name}/secrets
 install -d %{buildroot}%{_localstatedir}/lib/%{name}
@@ -193,6 +194,7 @@ if [ $1 -eq 0 ] && [ -e $config.rpmsave ] && [ ! -e $config ]; then cp -a $confi
 %{_mandir}/man1/%{name}.1*
 %{_mandir}/man1/%{name}-*.1*
 %{_mandir}/man5/%{name}.toml.5*
+%{_datadir}/%{name}/
 %{_datadir}/bash-completion/
 %{_datadir}/fish/
 %{_datadir}/zsh/

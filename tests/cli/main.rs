@@ -1,5 +1,6 @@
 //! The command line, as an unprivileged user meets it.
 
+mod clouds;
 mod image;
 mod init;
 mod ipxe;

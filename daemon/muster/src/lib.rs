@@ -1,8 +1,9 @@
 //! The muster daemon and its command line.
 //!
-//! Imports point one way: `cli`, `doctor`, `daemon`, `api` → `reload`, `health`, `backup` → `reconciler`, `roster` →
-//! `install`, `steps`, `cluster`, `power` → the protocol servers, `balancer` → `boot_files`, `documents`, `former_images` →
-//! `render`, `images`, `loaders`, `ssh` → `discovery` → `tracker`, `address_book`, `witness`, `store`, `config`.
+//! Imports point one way: `cli`, `doctor`, `daemon`, `api` → `reload`, `health`, `backup` → `reconciler`, `roster`,
+//! `host_lease` → `install`, `steps`, `cluster`, `power` → the protocol servers, `balancer` → `boot_files`,
+//! `documents`, `former_images` → `render`, `images`, `loaders`, `ssh`, `kubeconfig` → `discovery` → `tracker`,
+//! `address_book`, `witness`, `store`, `config`.
 
 pub mod address_book;
 pub mod api;
@@ -22,10 +23,12 @@ pub mod documents;
 pub mod error;
 pub mod former_images;
 pub mod health;
+pub mod host_lease;
 pub mod http;
 pub mod images;
 pub mod install;
 pub mod journal;
+pub mod kubeconfig;
 pub mod listeners;
 pub mod loaders;
 pub mod metrics;

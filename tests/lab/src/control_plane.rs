@@ -15,7 +15,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(180);
 const ETCD_URL: &str = "http://127.0.0.1:2379";
 
 pub struct ControlPlane {
-    processes: Vec<Process>,
+    processes: Vec<(&'static str, Process)>,
     namespace: Namespace,
     address: Ipv4Addr,
     programs: PathBuf,
@@ -150,6 +150,13 @@ resolvConf: ''
         server
     }
 
+    /// Kills the API server, runs `meanwhile`, and starts it again.
+    pub fn without_api_server(&mut self, meanwhile: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.processes.retain(|(name, _)| *name != "kube-apiserver");
+        meanwhile()?;
+        self.start_api_server(self.address)
+    }
+
     fn start_api_server(&mut self, address: Ipv4Addr) -> Result<()> {
         self.spawn("kube-apiserver", &mut self.api_server(&self.namespace, address, ETCD_URL))?;
         self.wait("the API server", |plane| {
@@ -184,15 +191,15 @@ resolvConf: ''
         })
     }
 
-    fn spawn(&mut self, name: &str, command: &mut Command) -> Result<()> {
+    fn spawn(&mut self, name: &'static str, command: &mut Command) -> Result<()> {
         let log = self.root.join(format!("{name}.log"));
-        self.processes.push(Process::spawn_logged(command, &log)?);
+        self.processes.push((name, Process::spawn_logged(command, &log)?));
         Ok(())
     }
 
     fn wait(&mut self, what: &str, condition: impl Fn(&Self) -> Result<bool>) -> Result<()> {
         wait_until(what, START_TIMEOUT, || {
-            self.processes.iter_mut().try_for_each(Process::ensure_running)?;
+            self.processes.iter_mut().try_for_each(|(_, process)| process.ensure_running())?;
             condition(self)
         })
     }

@@ -25,6 +25,7 @@ pub(super) fn check(path: &Path) -> anyhow::Result<()> {
     let config = config::preview(path)?;
     render::check(&config)?;
     crate::cluster::check_local_manifests(&config)?;
+    config::cloud::check(&config)?.iter().for_each(|doubt| eprintln!("warning: {doubt}"));
     let counts = [
         ("network", config.networks.len()),
         ("image", config.images.len()),

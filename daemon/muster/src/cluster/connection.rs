@@ -1,25 +1,17 @@
 //! From a cluster's `Access` to a client of its API server.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use futures_util::future::select_ok;
-use kube::{
-    Client,
-    client::ConfigExt,
-    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
-};
+use kube::{Client, client::ConfigExt, config::Kubeconfig};
 use muster_core::cluster::HostPort;
 use rustls::pki_types::ServerName;
 
-use super::{
-    addresses, control_host,
-    control_plane::ControlPlane,
-    error::JoinError,
-    route::{REQUEST_TIMEOUT, Route},
-};
+use super::{addresses, control_host, control_plane::ControlPlane, error::JoinError, route::Route};
 use crate::{
     app::App,
     config::{API_PORT, Access, Cluster},
+    kubeconfig::{configure, read},
     ssh::Session,
 };
 
@@ -93,31 +85,6 @@ pub(super) async fn first_success<T, E>(tries: Vec<impl Future<Output = Result<T
         return None;
     }
     Some(select_ok(tries.into_iter().map(Box::pin)).await.map(|(first, _)| first))
-}
-
-fn read(path: &Path) -> Result<Kubeconfig, String> {
-    Kubeconfig::read_from(path).map_err(|error| match error {
-        KubeconfigError::ReadConfig(error, _) => error.to_string(),
-        // A parser's message may quote the file's keys.
-        _ => "it is not a valid kubeconfig".to_owned(),
-    })
-}
-
-pub(super) async fn configure(kubeconfig: Kubeconfig) -> Result<kube::Config, String> {
-    let config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await;
-    let mut config = config.map_err(|error| error.to_string())?;
-    if config.accept_invalid_certs {
-        return Err(
-            "it has `insecure-skip-tls-verify`; give it the cluster's `certificate-authority-data` instead".into()
-        );
-    }
-    // HTTPS_PROXY is for downloads.
-    config.proxy_url = None;
-    // An eviction that a disruption budget forbids is a 429, which is to be told and not waited out.
-    config.default_retry = false;
-    config.connect_timeout = Some(REQUEST_TIMEOUT);
-    config.read_timeout = Some(REQUEST_TIMEOUT);
-    Ok(config)
 }
 
 /// What kubectl would do with this kubeconfig, on the computer where it lies.

@@ -16,12 +16,8 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 use tower::BoxError;
 
-use super::{
-    connection::{configure, named_route},
-    error::JoinError,
-    route::Route,
-};
-use crate::{error::chain, ssh::Session};
+use super::{connection::named_route, error::JoinError, route::Route};
+use crate::{error::chain, kubeconfig, ssh::Session};
 
 const READ_KEYS: &str = include_str!("../../../../templates/kubeadm-etcd-keys.sh");
 const PORT: u16 = 2379;
@@ -65,7 +61,7 @@ impl Etcd {
         let kubeconfig = serde_json::from_value(kubeconfig).ok().filter(|_| keys.status == 0);
         let kubeconfig =
             kubeconfig.ok_or_else(|| JoinError::Etcd("/etc/kubernetes/pki/etcd lacks its keys".to_owned()))?;
-        let config = configure(kubeconfig).await.map_err(JoinError::Etcd)?;
+        let config = kubeconfig::configure(kubeconfig).await.map_err(JoinError::Etcd)?;
         let route = named_route(&config, Some(session.clone())).map_err(JoinError::Etcd)?;
         Ok(Self(if route.certificate().await.is_ok() { route } else { Route { through: None, ..route } }))
     }

@@ -15,11 +15,10 @@ use tokio::{
 use tokio_rustls::{TlsConnector, client::TlsStream};
 use tower::BoxError;
 
-use crate::{error::chain, ssh::Session};
+use crate::{error::chain, kubeconfig::REQUEST_TIMEOUT, ssh::Session};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(4);
-pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}

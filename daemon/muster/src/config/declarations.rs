@@ -15,9 +15,10 @@ use super::{
     value::Value,
 };
 
-const KINDS: &[&str] = &["server", "network", "image", "profile", "cluster", "machine", "dns", "bmc", "power"];
+const KINDS: &[&str] =
+    &["server", "network", "image", "profile", "cluster", "machine", "dns", "bmc", "power", "host_leases"];
 /// Kinds of which there is one table, with no name.
-const SINGLES: &[&str] = &["power"];
+const SINGLES: &[&str] = &["power", "host_leases"];
 
 pub struct Declarations<'a> {
     pub server: server::Keys<'a>,

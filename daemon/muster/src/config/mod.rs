@@ -10,6 +10,7 @@ mod balancing;
 mod blueprint;
 mod bmc;
 mod catalog;
+pub mod cloud;
 mod cluster;
 mod cluster_access;
 mod credential;
@@ -22,6 +23,7 @@ mod dns_records;
 mod encoding;
 mod file;
 mod foreign;
+mod host_leases;
 pub mod ignition;
 mod image;
 mod installer;
@@ -66,6 +68,7 @@ pub use cluster::API_PORT;
 pub use cluster_access::{Access, ControlHost};
 pub use distribution::Distribution;
 pub use foreign::Foreign;
+pub use host_leases::HostLeases;
 pub use installer::Installer;
 pub use links::{Addressing, Bond, Networking};
 pub use live::LiveConfig;
@@ -157,6 +160,7 @@ fn read(path: &Path, edit: Option<Edit>, report: &Report) -> Checked<Config> {
     let machines = declared.catalog("machine", |name, value| machine::read(name, value, known, &mut addresses));
     let dns = dns::read(&declared, &server);
     let pace = power::pace(&declared);
+    let host_leases = host_leases::read(&declared, &bmcs, &machines);
 
     let machines = machines.into_valid();
     power::check_distinct(machines.values(), &declared);
@@ -170,6 +174,7 @@ fn read(path: &Path, edit: Option<Edit>, report: &Report) -> Checked<Config> {
         server: server?,
         dns: dns?,
         pace: pace?,
+        host_leases: host_leases?,
         networks: networks.into_valid(),
         images: images.into_valid(),
         profiles: profiles.into_valid(),

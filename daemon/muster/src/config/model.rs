@@ -36,6 +36,7 @@ pub struct Config {
     pub server: Server,
     pub dns: Dns,
     pub pace: super::Pace,
+    pub host_leases: Option<super::HostLeases>,
     pub networks: BTreeMap<NetworkName, Arc<Network>>,
     pub images: BTreeMap<ImageName, Arc<Image>>,
     pub profiles: BTreeMap<ProfileName, Arc<Profile>>,

@@ -19,6 +19,7 @@ use crate::{
     app::App,
     balancer, cluster,
     config::Config,
+    host_lease,
     journal::MessageId,
     listeners::{self, Remote},
     loaders, power, reconciler, reload, roster,
@@ -46,6 +47,7 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
     tokio::spawn(prepare::run(app.clone()));
     tokio::spawn(retention::run(app.clone()));
     tokio::spawn(cluster::look_after(app.clone()));
+    tokio::spawn(host_lease::look_after(app.clone()));
     tokio::spawn(power::look_after(app.clone()));
     let reloads = AbortOnDropHandle::new(tokio::spawn(reload_on(hangups, app.clone())));
     tokio::spawn(supervisor::feed_watchdog(app.clone()));

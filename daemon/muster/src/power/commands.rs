@@ -141,5 +141,10 @@ async fn carry_out(
             return Ok(None);
         }
     }
-    Ok(Some(if reading == Reading::Unknown || action == Action::Shutdown { reading } else { action.ends().into() }))
+    Ok(Some(match reading {
+        _ if action == Action::Shutdown => reading,
+        // Ironic knows a new node's power only once it has switched it.
+        Reading::Unknown => session.state().await?,
+        _ => action.ends().into(),
+    }))
 }

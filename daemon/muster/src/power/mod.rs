@@ -5,6 +5,7 @@
 
 mod commands;
 pub mod drivers;
+mod ironic_node;
 mod keeper;
 mod leases;
 mod logins;
@@ -22,6 +23,7 @@ use std::{
 
 pub use commands::{Command, PowerError, command, read, retry_login, set_boot};
 pub use drivers::Fault;
+pub use ironic_node::subject_of_node;
 pub use keeper::look_after;
 pub use leases::{Contested, Lease, lease};
 pub use session::Session;

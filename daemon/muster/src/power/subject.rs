@@ -47,9 +47,16 @@ impl Subject {
     }
 
     pub(super) fn target(&self, app: &App) -> Option<Target> {
-        let bmc = self.bmc(app)?;
+        let (bmc, soft_off) = (self.bmc(app)?, app.config().pace.soft_off);
         let Some(machine) = self.machine(app) else {
-            return Some(Target { bmc, machine: None, cards: Vec::new(), boot_mode: None, broadcasts: Vec::new() });
+            return Some(Target {
+                bmc,
+                machine: None,
+                cards: Vec::new(),
+                boot_mode: None,
+                broadcasts: Vec::new(),
+                soft_off,
+            });
         };
         let record = app.tracker.record(&machine.name);
         let booted = BootMode::WORDS.iter().find(|(word, _)| record.facts.iter().any(|facts| facts.firmware == *word));
@@ -66,6 +73,7 @@ impl Subject {
             cards: machine.nics.iter().map(|nic| nic.mac).collect(),
             boot_mode: booted.map(|(_, mode)| *mode),
             broadcasts: subnets.map(|(_, subnet)| subnet.broadcast()).collect(),
+            soft_off,
         })
     }
 

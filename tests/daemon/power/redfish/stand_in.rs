@@ -156,7 +156,14 @@ impl StandIn {
         let file = folder.path().join("muster.toml");
         fs::write(&file, format!("server.state_dir = 'state'\n[machine.a]\nmac = '52:54:00:00:00:01'\nbmc = {bmc}"))?;
         let bmc = muster::config::load(&file)?.machines.values().find_map(|machine| machine.bmc.clone()).unwrap();
-        Ok(drivers::open(&Target { bmc, machine: None, cards: Vec::new(), boot_mode: None, broadcasts: Vec::new() })?)
+        Ok(drivers::open(&Target {
+            bmc,
+            machine: None,
+            cards: Vec::new(),
+            boot_mode: None,
+            broadcasts: Vec::new(),
+            soft_off: Default::default(),
+        })?)
     }
 }
 

@@ -25,6 +25,8 @@ const CHAPTERS: &[(&str, &str, &[&str])] = &[
     ("Virtual machines", page!("virtual-machines.md"), &["The vm table", "libvirt"]),
     ("Proxmox VE", page!("proxmox.md"), &["Keys"]),
     ("vSphere", page!("vsphere.md"), &["Keys"]),
+    ("Ironic", page!("ironic.md"), &["Keys", "Where a cloud is found"]),
+    ("[host_leases]", page!("host-leases.md"), &["Keys"]),
 ];
 
 const SEE_ALSO: &str = "# See also\n\n`muster`(1), `muster-check`(1), and the whole manual in `/usr/share/doc/muster`.";

@@ -149,7 +149,7 @@ fn bundle(value: Value) -> Checked<Vec<Certificate>> {
 }
 
 impl Certificate {
-    fn of_der(der: &[u8]) -> Self {
+    pub fn of_der(der: &[u8]) -> Self {
         let lines: String = der.chunks(48).map(|line| BASE64.encode(line) + "\n").collect();
         Self(format!("-----BEGIN CERTIFICATE-----\n{lines}-----END CERTIFICATE-----\n").into())
     }

@@ -1,6 +1,7 @@
 mod clusters;
 mod dns;
 mod files;
+mod host_leases;
 mod ignition;
 mod links;
 mod mistakes;

@@ -3,8 +3,9 @@
 mod command;
 mod fault;
 mod inventory;
-mod libvirt;
 mod ipmi;
+pub(super) mod ironic;
+mod libvirt;
 mod proxmox;
 mod redfish;
 mod tls;
@@ -12,7 +13,7 @@ mod vsphere;
 mod wake;
 pub mod web;
 
-use std::{net::Ipv4Addr, sync::Arc};
+use std::{net::Ipv4Addr, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 pub use fault::Fault;
@@ -36,6 +37,8 @@ pub struct Target {
     pub boot_mode: Option<BootMode>,
     /// Those of the networks that it may be on.
     pub broadcasts: Vec<Ipv4Addr>,
+    /// How long muster waits for a shutdown before it cuts the power.
+    pub soft_off: Duration,
 }
 
 /// It is kept for as long as its target stays the same, and gets one call at a time, each with a deadline.
@@ -92,7 +95,7 @@ pub fn open(target: &Target) -> Result<Box<dyn Driver>, Fault> {
         Protocol::Proxmox { url } => Box::new(proxmox::Proxmox::new(target, url)?),
         Protocol::Vsphere { url } => Box::new(vsphere::Vsphere::new(target, url)?),
         Protocol::Ipmi(settings) => Box::new(ipmi::Ipmitool::new(target, settings)),
+        Protocol::Ironic(api) => Box::new(ironic::Ironic::new(target, api)),
         Protocol::Wake { target: address } => Box::new(wake::Wake::new(target, *address)),
-        other => return Err(Fault::unsupported(format!("there is no driver for {}", other.name()))),
     })
 }

@@ -7,5 +7,7 @@ mod installs;
 mod ipmi;
 mod ironic;
 mod plug;
+mod proxmox;
 mod redfish;
 mod room;
+mod vsphere;

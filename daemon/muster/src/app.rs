@@ -22,6 +22,7 @@ use crate::{
     config::{Config, DhcpMode, LiveConfig, Machine, Network},
     dhcp::{self, Dhcp, Surroundings},
     discovery::Discovery,
+    face::FacePort,
     former_images::FormerImages,
     images::{ImageError, ImageStore, StoredFile},
     journal,
@@ -64,6 +65,7 @@ pub struct Parts {
     pub layout: watch::Sender<Layout>,
     pub listeners: Remote,
     pub metrics_port: MetricsPort,
+    pub face: FacePort,
     pub balancer: Balancer,
     /// Held from the reading of the files until they are in force.
     pub reconfiguring: tokio::sync::Mutex<()>,
@@ -117,6 +119,7 @@ impl App {
             planning: Mutex::default(),
             former_images: FormerImages::default(),
             metrics_port: MetricsPort::default(),
+            face: FacePort::default(),
             balancer: Balancer::default(),
             discovery: Discovery::load(store.clone()).await.context("cannot read the discovered machines")?,
             layout: watch::Sender::default(),

@@ -1,7 +1,7 @@
 //! The muster daemon and its command line.
 //!
-//! Imports point one way: `cli`, `doctor`, `daemon`, `api` → `reload`, `health`, `backup` → `reconciler`, `roster`,
-//! `host_lease` → `install`, `steps`, `cluster`, `power` → the protocol servers, `balancer` → `boot_files`,
+//! Imports point one way: `cli`, `doctor`, `daemon`, `api` → `reload`, `health`, `backup` → `face` → `reconciler`,
+//! `roster`, `host_lease` → `install`, `steps`, `cluster`, `power` → the protocol servers, `balancer` → `boot_files`,
 //! `documents`, `former_images` → `render`, `images`, `loaders`, `ssh`, `kubeconfig` → `discovery` → `tracker`,
 //! `address_book`, `witness`, `store`, `config`.
 
@@ -21,6 +21,7 @@ pub mod dns;
 pub mod doctor;
 pub mod documents;
 pub mod error;
+pub mod face;
 pub mod former_images;
 pub mod health;
 pub mod host_lease;

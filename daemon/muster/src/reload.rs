@@ -11,6 +11,7 @@ use crate::{
     app::App,
     config::{self, Config, Problems},
     error::chain,
+    face::FaceError,
     journal::MessageId,
     listeners::ListenError,
     metrics::PortError,
@@ -31,6 +32,8 @@ pub enum ReloadError {
     Listen(#[from] ListenError),
     #[error(transparent)]
     Metrics(#[from] PortError),
+    #[error(transparent)]
+    Face(#[from] FaceError),
     #[error("`{key}` cannot change while muster runs; restart muster, or set it back to {}", now.display())]
     NeedsRestart { key: &'static str, now: PathBuf },
 }
@@ -121,9 +124,14 @@ async fn read_and_swap(app: &App, old: &Arc<Config>) -> Result<(), ReloadError> 
     })?;
     app.former_images.hold(app, old);
     app.metrics_port.move_to(app, new.server.metrics_listen).await?;
-    let swapped = app.listeners.reconfigure(new).await;
+    let swapped = async {
+        app.face.follow(app, &new).await?;
+        Ok(app.listeners.reconfigure(new).await?)
+    };
+    let swapped = swapped.await;
     if swapped.is_err() {
+        app.face.follow(app, old).await.unwrap_or_else(|error| error!("{error}"));
         app.metrics_port.move_to(app, old.server.metrics_listen).await.unwrap_or_else(|error| error!("{error}"));
     }
-    Ok(swapped?)
+    swapped
 }

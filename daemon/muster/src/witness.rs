@@ -28,6 +28,7 @@ pub enum Protocol {
     Dns,
     /// Whatever the load balancer passes on.
     Balanced,
+    Redfish,
 }
 
 impl Display for Protocol {
@@ -38,6 +39,7 @@ impl Display for Protocol {
             Self::Http => "HTTP",
             Self::Dns => "DNS",
             Self::Balanced => "load balancer",
+            Self::Redfish => "Redfish",
         })
     }
 }

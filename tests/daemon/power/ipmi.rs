@@ -9,7 +9,7 @@ use super::room::Powered;
 use crate::rig::{PATIENCE, Rig};
 
 /// Would be taken apart by a shell, or by ipmitool's options.
-const PASSWORD: &str = "-p$(x) 'y";
+const PASSWORD: &str = "-p$(x)'y";
 
 fn simulator(namespace: &Namespace, folder: &Path) -> Result<Process> {
     let chassis = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/daemon/power/chassis.sh");

@@ -1,7 +1,9 @@
 //! Power, through each kind of BMC.
 
+mod certificates;
 mod commands;
 mod desired;
+mod face;
 mod host_lease;
 mod installs;
 mod ipmi;

@@ -74,7 +74,9 @@ impl Site {
 fn a_vm_is_switched_wherever_it_has_migrated() -> Result<()> {
     skip_unless_enabled!();
     let site = Site::new(N1)?;
-    site.pve.ask(&format!("pve.add_vm(100, 'n1', template=True, {BY_HAND}).config.update(template=1), pve.add_ct(101, 'n1')"))?;
+    site.pve.ask(&format!(
+        "pve.add_vm(100, 'n1', template=True, {BY_HAND}).config.update(template=1), pve.add_ct(101, 'n1')"
+    ))?;
     site.assert_refused("power n1 status", "shows no VM n1");
     site.pve.ask(&format!("pve.add_vm(102, 'n1', {BY_HAND})"))?;
     assert_eq!(site.muster.power("n1 on --netboot")?, "n1 on");

@@ -3,6 +3,7 @@
 mod cluster_view;
 mod clusters;
 mod explain;
+mod face;
 mod machines;
 mod networks;
 mod orders;
@@ -21,6 +22,7 @@ use axum::{
 };
 pub use cluster_view::{ClusterStatus, ClusterView};
 pub use explain::{Explanation, Moment};
+pub use face::FaceView;
 use jiff::Timestamp;
 pub use machines::SshAccess;
 use muster_core::{
@@ -75,6 +77,7 @@ pub fn routes(app: App) -> Router {
         .route("/v1/events", get(list_events))
         .route("/v1/leases", get(list_leases))
         .route("/v1/ipxe/refresh", post(refresh_loaders))
+        .route("/v1/redfish", get(face::show))
         .route("/v1/reload", post(reload))
         .merge(clusters::routes())
         .merge(vms::routes())

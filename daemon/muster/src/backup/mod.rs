@@ -21,7 +21,7 @@ pub const EARLIER_STATE: &str = "before-restore-";
 const CONFIG: &str = "config";
 const STATE: &str = "state";
 /// Of the state folder, beside the database. Images and the ramdisk are large, and can be had again.
-const STATE_FOLDERS: [&str; 3] = ["ssh", "machines.d", "ipxe"];
+const STATE_FOLDERS: [&str; 4] = ["ssh", "machines.d", "ipxe", crate::face::FOLDER];
 
 #[derive(Debug, thiserror::Error)]
 pub enum BackupError {

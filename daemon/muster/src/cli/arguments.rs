@@ -50,6 +50,9 @@ pub(super) enum Command {
     /// Show, make and give up clusters
     #[command(subcommand)]
     Cluster(ClusterCommand),
+    /// Show what clients of muster's own Redfish service need
+    #[command(subcommand)]
+    Redfish(super::face::FaceCommand),
     /// Order machines to install
     #[command(
         after_help = "A machine that is not running its installer is switched on or restarted through its `bmc`; without one, it acts on the order at its next netboot. A member of a cluster is drained and taken out first, which this waits for."

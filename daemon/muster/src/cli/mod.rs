@@ -8,6 +8,7 @@ mod dhcp_config;
 mod doctor;
 mod events;
 mod explain;
+mod face;
 mod image;
 mod init;
 mod ipxe;
@@ -87,6 +88,7 @@ async fn run(config_path: &Path, command: Command) -> anyhow::Result<ExitCode> {
             return replace::replace(config_path, &client()?, wanted).await;
         }
         Command::Cluster(command) => cluster::run(config_path, || Ok(client()?), command).await?,
+        Command::Redfish(command) => face::run(&client()?, command).await?,
         Command::Leases(format) => machines::leases(&client()?, format).await?,
         Command::Install { names, wipe, hold, dry_run, force, no_power } => {
             let action = format!("install?wipe={wipe}&hold={hold}&dry_run={dry_run}&force={force}&no_power={no_power}");

@@ -9,8 +9,9 @@ use super::{problem::Checked, value::Value};
 use crate::unit::{self, Credential, Unit};
 
 pub const PREFIX: &str = "credential:";
-/// Those whose content can be any text.
-const KEYS_WITH_PLACEHOLDER: [&str; 4] = ["password_file", "source", "secret_env_files", "ssh_identity_file"];
+/// Those whose content can be any text, or whose readers ask [`is_placeholder`].
+const KEYS_WITH_PLACEHOLDER: &[&str] =
+    &["password_file", "source", "secret_env_files", "ssh_identity_file", "tls_cert_file", "tls_key_file"];
 const PLACEHOLDER: &str = "CREDENTIAL";
 
 fn own_folder() -> Option<PathBuf> {
@@ -49,4 +50,8 @@ pub fn unread(value: Value, name: &str, error: &io::Error) -> Checked<Vec<u8>> {
         unit::NAME
     );
     Err(value.refuse(format!("cannot read the credential {name}: {error}"), mend))
+}
+
+pub fn is_placeholder(value: Value, text: &str) -> bool {
+    value.report.is_preview && text == PLACEHOLDER
 }

@@ -16,9 +16,9 @@ use super::{
 };
 
 const KINDS: &[&str] =
-    &["server", "network", "image", "profile", "cluster", "machine", "dns", "bmc", "power", "host_leases"];
+    &["server", "network", "image", "profile", "cluster", "machine", "dns", "bmc", "power", "host_leases", "redfish"];
 /// Kinds of which there is one table, with no name.
-const SINGLES: &[&str] = &["power", "host_leases"];
+const SINGLES: &[&str] = &["power", "host_leases", "redfish"];
 
 pub struct Declarations<'a> {
     pub server: server::Keys<'a>,

@@ -21,6 +21,7 @@ mod distribution;
 mod dns;
 mod dns_records;
 mod encoding;
+mod face;
 mod file;
 mod foreign;
 mod host_leases;
@@ -67,6 +68,7 @@ pub use bmc::{Bmc, BmcLogin, BootMode, Ipmi, IronicApi, Protocol, Trust};
 pub use cluster::API_PORT;
 pub use cluster_access::{Access, ControlHost};
 pub use distribution::Distribution;
+pub use face::Face;
 pub use foreign::Foreign;
 pub use host_leases::HostLeases;
 pub use installer::Installer;
@@ -161,6 +163,7 @@ fn read(path: &Path, edit: Option<Edit>, report: &Report) -> Checked<Config> {
     let dns = dns::read(&declared, &server);
     let pace = power::pace(&declared);
     let host_leases = host_leases::read(&declared, &bmcs, &machines);
+    let face = face::read(&declared, &server, &machines);
 
     let machines = machines.into_valid();
     power::check_distinct(machines.values(), &declared);
@@ -175,6 +178,7 @@ fn read(path: &Path, edit: Option<Edit>, report: &Report) -> Checked<Config> {
         dns: dns?,
         pace: pace?,
         host_leases: host_leases?,
+        face: face?,
         networks: networks.into_valid(),
         images: images.into_valid(),
         profiles: profiles.into_valid(),

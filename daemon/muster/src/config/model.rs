@@ -37,6 +37,7 @@ pub struct Config {
     pub dns: Dns,
     pub pace: super::Pace,
     pub host_leases: Option<super::HostLeases>,
+    pub face: Option<super::Face>,
     pub networks: BTreeMap<NetworkName, Arc<Network>>,
     pub images: BTreeMap<ImageName, Arc<Image>>,
     pub profiles: BTreeMap<ProfileName, Arc<Profile>>,

@@ -31,8 +31,10 @@ impl NamedPath {
     }
 
     pub fn is_secret(&self) -> bool {
-        matches!(self.key.as_str(), "kubeconfig" | "clouds_file" | "ssh_identity_file" | "secret_env_files")
-            || self.key.ends_with("password_file")
+        matches!(
+            self.key.as_str(),
+            "kubeconfig" | "clouds_file" | "ssh_identity_file" | "secret_env_files" | "tls_key_file"
+        ) || self.key.ends_with("password_file")
     }
 
     pub fn starts_at_home(&self) -> bool {

@@ -41,6 +41,7 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
     roster::settle(&app).await.context("cannot update the stored machines")?;
     let listeners = listeners::start(app.clone(), requests).await?;
     app.metrics_port.move_to(&app, config.server.metrics_listen).await?;
+    app.face.follow(&app, &config).await?;
     // Last, so that whoever gets an answer here knows that machines get one too.
     let socket = claim::socket(&config.server.socket)?;
     let balancer = balancer::start(app.clone()).context("cannot start the load balancer")?;
@@ -71,7 +72,7 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
         ended = reconciler => Err(anyhow!("the reconciler stopped: {ended:?}")),
         () = balancer.failed() => Err(anyhow!("the load balancer stopped")),
     };
-    balancer.stop().await;
+    tokio::join!(balancer.stop(), power::end_sessions(&app));
     ending?;
     let _ = std::fs::remove_file(&app.config().server.socket);
     Ok(())

@@ -53,6 +53,10 @@ pub fn needed(patient: &Patient) -> Vec<Port> {
         all.into_iter()
             .filter(|it| it.0)
             .for_each(|(_, protocol, transport, number)| add(protocol, transport, number, at));
+        let listen = config.face.as_ref().map(|face| face.listen);
+        if let Some(listen) = listen.filter(|it| it.ip().is_unspecified() || *it.ip() == at.address) {
+            add(Protocol::Redfish, "tcp", listen.port(), at);
+        }
     }
     for cluster in balancer::balanced_clusters(config) {
         for listener in balancer::listeners_of(config, &patient.layout, cluster, |_| Vec::new()) {
@@ -67,7 +71,8 @@ pub fn needed(patient: &Patient) -> Vec<Port> {
 
 pub fn check(patient: &Patient) -> Vec<Finding> {
     let ports = needed(patient);
-    if ports.is_empty() {
+    let face = patient.config().and_then(|config| config.face.as_ref()).map(|face| face.listen.into());
+    if ports.is_empty() && face.is_none() {
         return Vec::new();
     }
     let listing = match program::ask("ss", &["-Htulnpe"]) {
@@ -76,7 +81,8 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
     };
     let sockets: Vec<Socket> = listing.lines().filter_map(Socket::parse).collect();
     let mut taken: Vec<(&Holder, Vec<&Port>)> = Vec::new();
-    for port in &ports {
+    // Redfish may listen on no network of ours, and is looked at below.
+    for port in ports.iter().filter(|port| port.protocol != Protocol::Redfish) {
         for Socket { holder, .. } in sockets.iter().filter(|socket| socket.is_in_the_way_of(port)) {
             match taken.iter_mut().find(|(known, _)| *known == holder) {
                 Some((_, ports)) if ports.contains(&port) => {}
@@ -100,14 +106,17 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
     for (holder, ports) in taken {
         add(holder, list(&ports), ports[0].number, &|holder| judge(holder, &ports));
     }
-    if let Some(address) = patient.server.metrics_listen
-        && let Some(socket) = sockets.iter().find(|socket| socket.listens_at(address))
-    {
-        let what = format!("{address} (metrics)");
-        add(&socket.holder, what.clone(), address.port(), &|holder| {
-            let finding = Finding::fail(format!("{holder} has {what}, so muster cannot start"));
-            finding.advise("stop it, or choose another `metrics_listen`").run([holder.how_to_stop(address.port())])
-        });
+    let chosen = [(patient.server.metrics_listen, "metrics", "metrics_listen"), (face, "Redfish", "redfish.listen")];
+    for (address, service, key) in chosen {
+        if let Some(address) = address
+            && let Some(socket) = sockets.iter().find(|socket| socket.listens_at(address))
+        {
+            let what = format!("{address} ({service})");
+            add(&socket.holder, what.clone(), address.port(), &|holder| {
+                let finding = Finding::fail(format!("{holder} has {what}, so muster cannot start"));
+                finding.advise(format!("stop it, or choose another `{key}`")).run([holder.how_to_stop(address.port())])
+            });
+        }
     }
     or_ok(findings, "no other program has a port that muster needs")
 }
@@ -132,7 +141,7 @@ fn judge(holder: &Holder, ports: &[&Port]) -> Finding {
         Protocol::Tftp => "leave \"tftp\" out of the network's `services`",
         Protocol::Dns => "leave \"dns\" out of the network's `services`",
         Protocol::Http => "choose another `http_port`",
-        Protocol::Balanced => "have it listen only on an address of its own",
+        Protocol::Balanced | Protocol::Redfish => "have it listen only on an address of its own",
     };
     if let Some(network) = &holder.libvirt_network {
         let advice = "remove <dhcp> from that libvirt network and add <dns enable='no'/>; \

@@ -11,7 +11,7 @@ use super::{
     Finding, Patient,
     finding::{or_ok, quoted},
 };
-use crate::{config::redact, render::shell_word, ssh::SshKey};
+use crate::{config::redact, face, render::shell_word, ssh::SshKey};
 
 pub fn check(patient: &Patient) -> Vec<Finding> {
     if patient.inspection.files.is_empty() {
@@ -20,8 +20,8 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
     let named = patient.inspection.paths.iter().filter(|named| named.is_secret() || named.credential.is_some());
     let inline =
         patient.inspection.files.iter().filter(|file| fs::read_to_string(file).is_ok_and(|it| holds_secret(&it)));
-    let own_key = SshKey::path(&patient.server.state_dir);
-    let files: BTreeSet<&PathBuf> = named.map(|named| &named.path).chain(inline).chain([&own_key]).collect();
+    let own_keys = [SshKey::path, face::own_file].map(|path| path(&patient.server.state_dir));
+    let files: BTreeSet<&PathBuf> = named.map(|named| &named.path).chain(inline).chain(&own_keys).collect();
     let findings = files.into_iter().filter(|path| is_public(path)).map(|path| {
         let finding = Finding::warn(format!("every user can read {}, which holds a secret", path.display()));
         let is_credential =

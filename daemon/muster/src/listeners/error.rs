@@ -44,6 +44,7 @@ fn way_round(protocol: Protocol) -> &'static str {
         Protocol::Tftp => "leave \"tftp\" out of the network's services",
         Protocol::Dns => "leave \"dns\" out of the network's services",
         Protocol::Balanced => "choose another load_balancer",
+        Protocol::Redfish => "choose another redfish.listen",
         Protocol::Http => "choose another server.http_port",
     }
 }

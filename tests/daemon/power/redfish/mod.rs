@@ -1,8 +1,10 @@
 //! The Redfish driver.
 
 mod boot;
+mod daemon;
 mod requests;
 mod sessions;
 mod stand_in;
+mod sushy_tools;
 mod systems;
 mod vendors;

@@ -42,8 +42,8 @@ pub enum Habit {
     RefusesMode(u16),
     ForgetsOverride,
     TakesOverrideOnlyAt(&'static str),
-    /// With this status and message, when it is asked for the power that it has.
-    RefusesPresentState(u16, &'static str),
+    /// With this status and message, as the system has just reached that state by itself.
+    RefusesResetAsNeedless(u16, &'static str),
     WrapsSuccessInError,
     GivesNoLocation,
     LocatesSessionByItsOwnName,
@@ -298,16 +298,12 @@ impl State {
             "PushPowerButton" if system["PowerState"] == "Off" => "On",
             _ => "Off",
         };
-        for habit in &self.habits {
-            if let Habit::RefusesPresentState(status, id) = *habit
-                && system["PowerState"] == state
-            {
-                return refusal(status, id);
-            }
-        }
         let path = path.clone();
         self.bodies.get_mut(&path).unwrap()["PowerState"] = json!(state);
         self.changes += 1;
-        self.success()
+        match self.habits[..] {
+            [Habit::RefusesResetAsNeedless(status, id)] => refusal(status, id),
+            _ => self.success(),
+        }
     }
 }

@@ -1,10 +1,11 @@
-//! OpenStack's Redfish client and its emulator of a BMC, from PyPI.
+//! OpenStack's Redfish client and its emulator of a BMC, from PyPI, and Pacemaker's fence agent, from Debian.
 
 use std::process::Command;
 
 use anyhow::Result;
 use tempfile::TempDir;
 
+use super::DEBIAN_13;
 use crate::{CommandExt, Namespace, cache::Cache, files, process::run_long, tethered};
 
 /// The last two are for the library of the fence agents.
@@ -29,6 +30,15 @@ impl Sushy {
     /// A Python that can import them.
     pub fn python(&self, namespace: &Namespace) -> Command {
         self.interpreter("python3", namespace)
+    }
+
+    pub fn fence_redfish(&self, namespace: &Namespace) -> Result<Command> {
+        let files = [("usr/sbin/fence_redfish", "fence_redfish"), ("usr/share/fence/fencing.py", "fencing.py")];
+        let folder = DEBIAN_13.files_of("fence-redfish", &["fence-agents-redfish", "fence-agents-common"], &files)?;
+        let mut python = self.python(namespace);
+        // Or it would write into the cache.
+        python.arg("-B").arg(folder.join("fence_redfish"));
+        Ok(python)
     }
 
     pub(crate) fn interpreter(&self, program: &str, namespace: &Namespace) -> Command {

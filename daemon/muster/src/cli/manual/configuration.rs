@@ -23,6 +23,7 @@ const CHAPTERS: &[(&str, &str, &[&str])] = &[
     ("DHCP options", page!("network.md"), &["More options"]),
     ("[dns]", page!("dns.md"), &["Keys"]),
     ("Virtual machines", page!("virtual-machines.md"), &["The vm table", "libvirt"]),
+    ("Redfish", page!("redfish.md"), &["The driver", "Keys"]),
     ("Proxmox VE", page!("proxmox.md"), &["Keys"]),
     ("vSphere", page!("vsphere.md"), &["Keys"]),
     ("Ironic", page!("ironic.md"), &["Keys", "Where a cloud is found"]),

@@ -52,6 +52,7 @@ fn open_zone(zone: &str, ports: &[&Port]) -> Vec<String> {
     let is_usual = |port: &Port| match port.protocol {
         Protocol::Http => port.number == Server::default().http_port,
         Protocol::Balanced => port.number == API_PORT,
+        Protocol::Redfish => false,
         Protocol::Dhcp | Protocol::Tftp | Protocol::Dns => true,
     };
     let (covered, others): (Vec<&Port>, Vec<&Port>) = ports.iter().partition(|port| has_service && is_usual(port));

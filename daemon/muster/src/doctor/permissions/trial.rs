@@ -53,7 +53,7 @@ pub fn writing(account: &Account, folder: &Path) -> io::Result<Denials> {
 
 /// Whether muster keeps something of this name in its state folder.
 pub fn is_state(name: &str) -> bool {
-    ["lock", "images", "ipxe", "machines.d", "ramdisk", "ssh"].contains(&name)
+    ["lock", "images", "ipxe", "machines.d", "ramdisk", "redfish", "ssh"].contains(&name)
         || name.starts_with(DATABASE)
         || name.starts_with(crate::backup::EARLIER_STATE)
 }

@@ -97,6 +97,19 @@ fn another_dhcp_server_fails_a_server_and_completes_a_proxy() -> Result<()> {
 }
 
 #[test]
+fn a_power_command_that_cannot_run_is_named() -> Result<()> {
+    skip_unless_enabled!();
+    let host =
+        Host::with(&format!("{LAB}[machine.a]\nmac = '52:54:00:00:00:0a'\nbmc.address = 'command:/srv/my pdu'"))?;
+    host.doctor()?.expect("power", "fail", "/srv/my pdu cannot be run");
+    host.sh("touch '/srv/my pdu'")?;
+    let report = host.doctor()?;
+    report.expect("power", "fail", "is not executable");
+    host.mend(&report, &["power"])?.expect_well("power");
+    Ok(())
+}
+
+#[test]
 fn looking_takes_no_lease() -> Result<()> {
     skip_unless_enabled!();
     let site = crate::site::Site::new(LAB)?;

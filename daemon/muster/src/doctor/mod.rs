@@ -16,6 +16,7 @@ mod other_dhcp;
 mod patient;
 mod permissions;
 mod ports;
+mod power;
 mod program;
 mod secrets;
 mod selinux;
@@ -53,6 +54,7 @@ pub async fn examine(
         ("permissions", permissions::check(patient)),
         ("secrets", secrets::check(patient)),
         ("selinux", selinux::check(patient)),
+        ("power", power::check(patient)),
         ("clusters", clusters::check(patient, clusters)),
         ("clock", clock::check()),
     ];

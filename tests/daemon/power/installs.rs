@@ -98,6 +98,8 @@ fn a_start_that_fails_says_why() -> Result<()> {
     plugs.set("own.fails-on", "1")?;
     rig.daemon.cli(&["install", "own"])?;
     rig.wait_for_status("own", "no on for own")?;
+    let story = rig.daemon.cli(&["explain", "own"])?;
+    assert!(story.contains("its BMC has not started it") && story.contains("no on for own"), "{story}");
     plugs.set("own.fails-on", "77")?;
     let failure = rig.daemon.refusal("wait own --for done")?;
     assert!(failure.contains("failed at step power") && failure.contains("--no-power"), "{failure}");

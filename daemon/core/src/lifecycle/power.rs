@@ -135,6 +135,11 @@ impl Record {
         Some(stage).filter(|_| !must_wait && !matches!(stage, StartStage::Made(_)))
     }
 
+    /// Whether its order is held up by its start, or has failed there.
+    pub fn awaits_its_bmc(&self) -> bool {
+        self.start_in_words().is_some() || self.failure.as_ref().is_some_and(|failure| failure.step == Step::Power)
+    }
+
     /// Whether a start may switch it off now.
     pub fn may_be_restarted(&self) -> bool {
         matches!(self.due_start(), Some(StartStage::Restart | StartStage::Cut))

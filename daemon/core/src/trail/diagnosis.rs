@@ -38,6 +38,8 @@ pub enum Cause {
     EventRefused,
     /// It netbooted before muster last started.
     StepsLost,
+    /// Its BMC is to start it, and has not.
+    NotStarted,
     /// The netboot ended as it should, as it did for the next.
     SentToDisk,
     Reported,

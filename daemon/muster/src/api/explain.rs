@@ -19,6 +19,7 @@ use super::{ApiError, MachineView, NetworksView};
 use crate::{
     app::App,
     config::{DhcpMode, ImageFiles, Machine},
+    power,
     store::events::{self, Event, Source},
     tracker::declared,
     witness::Protocol,
@@ -39,7 +40,7 @@ pub struct Explanation {
     pub timeline: Vec<Moment>,
     #[serde(flatten)]
     pub finding: Finding,
-    /// What else is amiss on the networks.
+    /// What else is amiss on the networks, and what its BMC has said.
     pub notes: Vec<String>,
 }
 
@@ -70,6 +71,7 @@ pub(super) async fn explain(State(app): State<App>, Path(who): Path<String>) -> 
         let events = of_boot(app.store.run(move |db| events::latest(db, &name)).await?, &boot);
         let is_forgotten = Entry::last_progress(&boot).is_none() && events.iter().any(is_netboot);
         finding = match finding.cause {
+            _ if record.awaits_its_bmc() => by_status(Cause::NotStarted, "its BMC has not started it", machine, record),
             _ if has_outrun(&events, &boot) => {
                 by_status(Cause::Reported, "it has booted and reported", machine, record)
             }
@@ -97,13 +99,15 @@ pub(super) async fn explain(State(app): State<App>, Path(who): Path<String>) -> 
             next: format!("see what it has in `muster machine show {}`", discovered.name()),
         };
     }
+    let notes =
+        machine.iter().flat_map(|it| power_notes(&app, it, last_step)).chain(notes(&app, finding.cause)).collect();
     Ok(Json(Explanation {
         name: machine.map(|machine| machine.name.clone()).or(discovered.as_ref().map(Discovered::name)),
         mac,
         state: record.map(|record| record.state).or(discovered.map(|_| lifecycle::State::Discovered)),
         listening_since: app.tracker.clock().listening_since,
         timeline,
-        notes: notes(&app, finding.cause),
+        notes,
         finding,
     }))
 }
@@ -152,6 +156,13 @@ fn by_status(cause: Cause, stopped: &str, machine: &Machine, record: &Record) ->
             None => format!("follow it with `muster events {name} -f`"),
         },
     }
+}
+
+fn power_notes(app: &App, machine: &Machine, last_step: Option<Timestamp>) -> Vec<String> {
+    let status = power::status(app, &machine.name);
+    let since_then = status.reading.filter(|(_, at)| Some(*at) > last_step);
+    let reading = since_then.map(|(reading, at)| format!("at {at:.0} its BMC gave its power as {reading}"));
+    reading.into_iter().chain(status.fault.map(|fault| format!("its BMC fails: {fault}"))).collect()
 }
 
 fn notes(app: &App, cause: Cause) -> Vec<String> {

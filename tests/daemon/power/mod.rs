@@ -8,6 +8,7 @@ mod host_lease;
 mod installs;
 mod ipmi;
 mod ironic;
+mod libvirt;
 mod plug;
 mod proxmox;
 mod redfish;

@@ -16,13 +16,19 @@ pub struct Daemon {
     namespace: Namespace,
     binary: PathBuf,
     config: PathBuf,
+    programs: Option<PathBuf>,
 }
 
 impl Daemon {
     /// Runs `binary --config CONFIG serve` until its API answers. It logs to `muster.log` beside `config`.
     pub fn serve(namespace: &Namespace, binary: &Path, config: &Path) -> Result<Self> {
-        let mut daemon =
-            Self { process: None, namespace: namespace.clone(), binary: binary.to_owned(), config: config.to_owned() };
+        let mut daemon = Self {
+            process: None,
+            namespace: namespace.clone(),
+            binary: binary.to_owned(),
+            config: config.to_owned(),
+            programs: None,
+        };
         daemon.start()?;
         Ok(daemon)
     }
@@ -37,6 +43,13 @@ impl Daemon {
         })?;
         self.process = Some(process);
         Ok(())
+    }
+
+    /// Starts again, with the programs in `folder` before the host's own.
+    pub fn prefer_programs(&mut self, folder: &Path) -> Result<()> {
+        self.programs = Some(folder.to_owned());
+        self.kill()?;
+        self.start()
     }
 
     /// `kill -9`. Fails if the daemon had already died by itself.
@@ -56,6 +69,9 @@ impl Daemon {
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = self.namespace.command(&self.binary);
         command.arg("--config").arg(&self.config).args(arguments);
+        if let Some(folder) = &self.programs {
+            command.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap_or_default()));
+        }
         command
     }
 

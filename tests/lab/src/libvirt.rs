@@ -102,6 +102,11 @@ impl Libvirt {
         self.root.path().join(inside.trim_start_matches('/'))
     }
 
+    /// To the same path in its root.
+    pub(crate) fn copy_in(&self, path: &Path) -> Result<()> {
+        tethered("cp").args(["--recursive", "--parents"]).arg(path).arg(self.root.path()).checked().map(drop)
+    }
+
     fn way_in(&self) -> String {
         format!("--target {} --mount --net --pid --root --wd", self.init)
     }

@@ -7,15 +7,15 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::{CommandExt, Namespace, Process, artefacts::Sushy, files, wait_until};
+use crate::{CommandExt, Libvirt, Namespace, Process, artefacts::Sushy, files, wait_until};
 
 /// What the emulator switches.
 pub enum Emulated<'a> {
     /// Systems of these names, which are off. A change of power takes 1 to 11 seconds, and happens only once
     /// somebody asks for the state. Each change is PUT to `notify`, as JSON with `power_state` and `boot_device`.
     Fakes { names: &'a [&'a str], notify: Option<&'a str> },
-    /// The domains at this URI. It needs the distribution's `python3-libvirt`.
-    Libvirt(&'a str),
+    /// Its domains. The emulator then runs in its root, which has the Python binding, and speaks no TLS.
+    Libvirt(&'a Libvirt),
 }
 
 pub struct RedfishEmulator {
@@ -65,9 +65,12 @@ impl RedfishEmulator {
                 settings.extend(notify.map(|url| ("EXTERNAL_NOTIFICATION_URL", json!(url))));
                 packages.python(namespace)
             }
-            Emulated::Libvirt(uri) => {
-                settings.push(("SUSHY_EMULATOR_LIBVIRT_URI", json!(uri)));
-                packages.interpreter("/usr/bin/python3", namespace)
+            Emulated::Libvirt(libvirt) => {
+                settings.push(("SUSHY_EMULATOR_LIBVIRT_URI", json!("qemu:///system")));
+                libvirt.copy_in(packages.folder())?;
+                let mut python = libvirt.command("python3");
+                python.env("PYTHONPATH", packages.folder());
+                python
             }
         };
         // JSON without booleans and nulls is Python too.
@@ -76,6 +79,9 @@ impl RedfishEmulator {
             settings.iter().map(|(key, value)| format!("{key} = {value}\n")).collect::<String>(),
         )?;
 
+        if let Emulated::Libvirt(libvirt) = emulated {
+            ["users", "conf"].into_iter().try_for_each(|extension| libvirt.copy_in(&file(extension)))?;
+        }
         python.args(["-m", "sushy_tools.emulator.main", "--config"]).arg(file("conf"));
         let mut process = Process::spawn_logged(&mut python, &file("log"))?;
         wait_until("sushy-tools to listen", Duration::from_secs(120), || {

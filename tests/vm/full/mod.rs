@@ -11,6 +11,7 @@ mod images;
 mod networks;
 mod new_cluster;
 mod package;
+mod power;
 mod preparation;
 mod real_iso;
 mod secure_boot;

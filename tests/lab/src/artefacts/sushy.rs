@@ -1,6 +1,6 @@
 //! OpenStack's Redfish client and its emulator of a BMC, from PyPI, and Pacemaker's fence agent, from Debian.
 
-use std::process::Command;
+use std::{path::Path, process::Command};
 
 use anyhow::Result;
 use tempfile::TempDir;
@@ -29,7 +29,10 @@ impl Sushy {
 
     /// A Python that can import them.
     pub fn python(&self, namespace: &Namespace) -> Command {
-        self.interpreter("python3", namespace)
+        let mut python = namespace.command("python3");
+        // These would outrank the certificate that a test names.
+        python.env("PYTHONPATH", self.folder()).env_remove("REQUESTS_CA_BUNDLE").env_remove("CURL_CA_BUNDLE");
+        python
     }
 
     pub fn fence_redfish(&self, namespace: &Namespace) -> Result<Command> {
@@ -41,10 +44,7 @@ impl Sushy {
         Ok(python)
     }
 
-    pub(crate) fn interpreter(&self, program: &str, namespace: &Namespace) -> Command {
-        let mut python = namespace.command(program);
-        // These would outrank the certificate that a test names.
-        python.env("PYTHONPATH", self.0.path()).env_remove("REQUESTS_CA_BUNDLE").env_remove("CURL_CA_BUNDLE");
-        python
+    pub(crate) fn folder(&self) -> &Path {
+        self.0.path()
     }
 }

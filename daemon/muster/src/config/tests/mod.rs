@@ -1,3 +1,4 @@
+mod bmc;
 mod clusters;
 mod dns;
 mod files;

@@ -97,6 +97,9 @@ Suggests:       ipxe-bootimgs-x86
 Recommends:     openssh-clients
 # For `muster doctor` and its mends.
 Recommends:     acl iproute
+# For BMCs that speak IPMI, and for VMs on libvirt.
+Recommends:     ipmitool
+Suggests:       libvirt-client
 # For Secure Boot. Never pulled in, since they can change how this host itself boots.
 %ifarch x86_64
 Suggests:       shim-x64 grub2-efi-x64

@@ -22,6 +22,7 @@ const CHAPTERS: &[(&str, &str, &[&str])] = &[
     ("[server.ipxe_build]", page!("loaders.md"), &["Building iPXE"]),
     ("DHCP options", page!("network.md"), &["More options"]),
     ("[dns]", page!("dns.md"), &["Keys"]),
+    ("Power", page!("power.md"), &["Addresses", "Keys", "Desired power", "IPMI", "Your own command"]),
     ("Virtual machines", page!("virtual-machines.md"), &["The vm table", "libvirt"]),
     ("Redfish", page!("redfish.md"), &["The driver", "Keys"]),
     ("Proxmox VE", page!("proxmox.md"), &["Keys"]),

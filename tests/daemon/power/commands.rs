@@ -112,3 +112,54 @@ fn wake_on_lan_is_broadcast_on_the_machines_network() -> Result<()> {
     assert!(rig.daemon.refusal("power node off")?.contains("cannot switch a machine off"));
     Ok(())
 }
+
+#[test]
+fn an_off_does_not_trust_a_bmc_that_has_yet_to_show_an_on() -> Result<()> {
+    skip_unless_enabled!();
+    let Rack { daemon, plugs, .. } = &Rack::new(Plugs::new()?, "", &[("a", "")])?;
+    plugs.set("a.lags-on", "")?;
+    let mut on = Process::spawn(&mut daemon.command(&["power", "a", "on"]))?;
+    plugs.wait_for_changes("a", "on")?;
+    let mut off = Process::spawn(&mut daemon.command(&["power", "a", "off"]))?;
+    assert_eq!(on.wait(PATIENCE)?.code(), Some(1));
+    plugs.wait_for_a_whole_check("a")?;
+    plugs.set("a.state", "on")?;
+    assert!(off.wait(PATIENCE)?.success() && !plugs.is_on("a"));
+    Ok(())
+}
+
+#[test]
+fn a_cycle_leaves_no_machine_off() -> Result<()> {
+    skip_unless_enabled!();
+    let mut rack = Rack::new(Plugs::new()?, "", &[("a", "")])?;
+    rack.plugs.set("a.state", "on")?;
+    rack.plugs.set("a.fails-netboot", "2")?;
+    assert!(rack.daemon.refusal("power a cycle --netboot")?.contains("it is restarted"));
+    assert_eq!(rack.plugs.changes("a"), "off netboot on");
+
+    rack.plugs.set("a.fails-netboot", "75")?;
+    let _cut_off = Process::spawn(&mut rack.daemon.command(&["power", "a", "cycle", "--netboot"]))?;
+    wait_until("it to be off", PATIENCE, || Ok(rack.plugs.count("a", "netboot") > 1))?;
+    rack.daemon.kill()?;
+    rack.daemon.start()?;
+    wait_until("it to be on again", PATIENCE, || Ok(rack.plugs.is_on("a")))
+}
+
+#[test]
+fn an_off_that_was_never_sent_holds_nothing_and_a_rescue_outranks_a_wanted_off() -> Result<()> {
+    skip_unless_enabled!();
+    let Rack { daemon, plugs, .. } = &Rack::new(Plugs::new()?, "", &[("a", "power = 'on'"), ("b", "power = 'off'")])?;
+    daemon.wait_for_reason("a", "PowerOn")?;
+    plugs.set("a.fails-shutdown", "2")?;
+    daemon.refusal("power a shutdown")?;
+    assert!(daemon.machine("a")?["power"]["held_off"].is_null());
+
+    assert!(daemon.refusal("power b on")?.contains("wants it off"));
+    daemon.cli(&["boot", "b", "--once", "rescue"])?;
+    assert_eq!(daemon.power("b cycle --netboot")?, "b on");
+
+    daemon.cli(&["machine", "add", "c", "--mac=52:54:00:00:03:01", "--bmc=plug", "--bmc=name=outlet"])?;
+    daemon.power("c on")?;
+    assert!(plugs.is_on("outlet"));
+    Ok(())
+}

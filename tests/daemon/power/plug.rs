@@ -23,7 +23,8 @@ impl Plugs {
         format!("[bmc.plug]\naddress = 'command:{script}'\nargs = ['{}']\n", self.0.path().display())
     }
 
-    /// `file` is `NAME.state`, `NAME.hangs-ACTION`, `NAME.fails-ACTION` with an exit status, or `NAME.deaf`.
+    /// `file` is `NAME.state`, `NAME.hangs-ACTION`, `NAME.fails-ACTION` with an exit status, `NAME.deaf`, or
+    /// `NAME.lags-ACTION`, which leaves the change of state to the test.
     pub fn set(&self, file: &str, text: &str) -> Result<()> {
         fs::write(self.0.path().join("new"), text)?;
         Ok(fs::rename(self.0.path().join("new"), self.0.path().join(file))?)

@@ -10,7 +10,8 @@ if [ -e "$name.fails-$2" ]; then
 fi
 case $2 in
 status) cat "$name.state" 2>/dev/null || echo off ;;
-on | off) echo "$2" >"$name.new" && mv "$name.new" "$name.state" ;;
+on | off) [ -e "$name.lags-$2" ] && exit 0
+    echo "$2" >"$name.new" && mv "$name.new" "$name.state" ;;
 shutdown) [ -e "$name.deaf" ] || { echo off >"$name.new" && mv "$name.new" "$name.state"; } ;;
 netboot | diskboot) ;;
 *) exit 2 ;;

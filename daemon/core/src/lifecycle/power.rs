@@ -78,6 +78,10 @@ pub enum PowerInput {
         action: Action,
         by: Switcher,
     },
+    /// The off that was commanded at this time has never reached the BMC.
+    NotSent(Timestamp),
+    /// Before the off of a cycle, so that the on follows even after a crash.
+    Cycling,
     /// muster has switched it to what is wanted.
     Kept(PowerState),
     Seen {
@@ -184,7 +188,8 @@ impl Record {
     pub(super) fn start_in_words(&self) -> Option<String> {
         self.due_start().filter(|stage| self.state == State::Pending || *stage == StartStage::Cut)?;
         let trouble = self.power.start.as_ref()?.trouble.as_ref().map(|trouble| format!("; last try: {trouble}"));
-        Some(format!("starting it from the network, through its BMC{}", trouble.unwrap_or_default()))
+        let what = if self.order.is_some() { "starting it from the network" } else { "switching it on again" };
+        Some(format!("{what}, through its BMC{}", trouble.unwrap_or_default()))
     }
 }
 
@@ -223,6 +228,10 @@ impl Change<'_> {
                 // Whatever has switched it off before this is overruled.
                 power.was_on = false;
                 self.notes.push(Note::Commanded { action, by });
+            }
+            PowerInput::NotSent(at) => _ = power.held_off.take_if(|held| held.at == at && !held.was_seen_off),
+            PowerInput::Cycling if self.record.order.is_none() && power.held_off.is_none() => {
+                power.start = Some(Start::at(StartStage::Cut));
             }
             PowerInput::Kept(state) => self.notes.push(Note::Kept(state)),
             PowerInput::Seen { state, may_be_fenced } => self.seen(state == PowerState::On, may_be_fenced),

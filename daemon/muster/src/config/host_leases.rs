@@ -106,6 +106,7 @@ fn ironic(table: &Table, bmcs: &Catalog<BmcName, bmc::Settings>) -> Checked<Bmc>
             protocol: Protocol::Ironic(api),
             login: None,
             trust: Trust::System,
+            is_trust_given: false,
             name: String::new(),
             is_used_for_fencing: false,
         });

@@ -1,14 +1,19 @@
 //! `[power]`, and the keys of a machine that say how it is switched.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use muster_core::{
     name::{BmcName, MachineName},
     power::PowerState,
 };
+use url::Url;
 
 use super::{
-    Bmc, Machine, Protocol, Vm, bmc,
+    Bmc, IronicApi, Machine, Protocol, Vm, bmc,
     catalog::Catalog,
     declarations::Declarations,
     problem::Checked,
@@ -78,11 +83,19 @@ pub fn of_machine(
 /// A table that was copied and not edited would have one machine's install restart another.
 pub fn check_distinct<'m>(machines: impl Iterator<Item = &'m Arc<Machine>>, declared: &Declarations) {
     let mut first_with = HashMap::new();
-    for (machine, bmc) in machines.filter_map(|machine| Some((&machine.name, machine.bmc.as_ref()?))) {
+    let all: Vec<_> = machines.filter_map(|machine| Some((&machine.name, machine.bmc.as_ref()?))).collect();
+    // An address without a system means the only one there.
+    let urls = all.iter().filter_map(|(_, bmc)| bmc.protocol.url());
+    let whole: HashSet<_> = urls.filter(|url| url.path() == "/").map(Url::origin).collect();
+    for (machine, bmc) in all {
         let target = match &bmc.protocol {
+            Protocol::Redfish { url, .. } if whole.contains(&url.origin()) => url.origin().ascii_serialization(),
+            Protocol::Ironic(IronicApi::Direct(url)) => {
+                format!("{} {}", url.as_str().trim_end_matches('/').trim_end_matches("/v1"), bmc.name)
+            }
             Protocol::Redfish { url, .. } => url.as_str().trim_end_matches('/').to_owned(),
             Protocol::Ipmi(ipmi) => ipmi.host.to_string(),
-            Protocol::Wake { .. } | Protocol::Command { .. } => continue,
+            Protocol::Wake { .. } => continue,
             other => format!("{other:?} {}", bmc.name),
         };
         let place = |name: &MachineName| {

@@ -10,7 +10,7 @@ use std::{
 use muster_core::{
     lifecycle::{Action, Switcher},
     name::MachineName,
-    power::{PowerState, Reading},
+    power::{Boot, BootDevice, FaultKind, PowerState, Reading},
 };
 use serde::{Deserialize, Serialize};
 use tokio::{sync::Semaphore, task::JoinHandle, time::timeout};
@@ -23,7 +23,7 @@ use super::{
 use crate::{
     app::App,
     config::{BootMode, Machine, Protocol},
-    power::{self, Command},
+    power::{self, Command, PowerError},
 };
 
 /// Of each kind for one machine, so that a BMC that hangs gathers no crowd, and reads leave room for a fencing.
@@ -149,10 +149,20 @@ impl System {
         }
         let system = self.clone();
         let work = spawn(&self.kept.boot_changes, async move {
-            let wanted = system.boot().with(&change);
+            let former = *system.boot();
+            let wanted = former.with(&change);
+            let set = |boot| power::set_boot(&system.app, &system.machine, boot);
             let work = async {
-                if let Some(boot) = wanted.boot() {
-                    power::set_boot(&system.app, &system.machine, boot).await?;
+                match (wanted.boot(), former.boot()) {
+                    (Some(boot), _) => set(boot).await?,
+                    // No driver can withdraw one, but this takes its place and then lapses.
+                    (None, Some(Boot { device: BootDevice::Network, .. })) => {
+                        match set(Boot { device: BootDevice::Disk, once: true }).await {
+                            Err(PowerError::Fault(fault)) if fault.kind == FaultKind::Unsupported => {}
+                            other => other?,
+                        }
+                    }
+                    (None, _) => {}
                 }
                 *system.boot() = wanted;
                 Ok(())

@@ -4,11 +4,15 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use kube::{Api, api::DynamicObject};
 use muster_core::text::printable;
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    sync::{Mutex, watch},
+    time::sleep,
+};
 use tracing::warn;
 
 use super::{
     lease::Wish,
+    queue::Place,
     reporter,
     verdict::{self, Verdict},
 };
@@ -20,7 +24,7 @@ use crate::{
 
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
-/// After a restart, a lease that had lost lets the owner claim its host first.
+/// After a restart, a lease that had lost gives the owner time to be listed, which may be of the other kind.
 const OWNERS_START: Duration = Duration::from_secs(15);
 
 /// The lease as the API server last showed it.
@@ -37,14 +41,16 @@ struct Follower {
     title: String,
     seen: watch::Receiver<Seen>,
     verdict: watch::Sender<Option<Verdict>>,
+    /// Until it has tried to claim its host, or is known to have none.
+    place: Mutex<Option<Place>>,
 }
 
-pub async fn follow(app: App, seen: watch::Receiver<Seen>) {
+pub async fn follow(app: App, seen: watch::Receiver<Seen>, place: Place) {
     let Seen { title, lease, .. } = seen.borrow().clone();
     if verdict::has_lost(&lease) {
         sleep(OWNERS_START).await;
     }
-    let follower = Follower { app, title, seen, verdict: watch::Sender::new(None) };
+    let follower = Follower { app, title, seen, verdict: watch::Sender::new(None), place: Mutex::new(Some(place)) };
     tokio::select! {
         never = follower.run() => match never {},
         () = reporter::report(follower.seen.clone(), follower.verdict.subscribe()) => {}
@@ -94,7 +100,10 @@ impl Follower {
         let mut config = self.app.config_changes();
         let subject = match self.find(wish).await {
             Ok(subject) => subject,
-            Err(obstacle) => return Some(obstacle),
+            Err(obstacle) => {
+                self.place.lock().await.take_if(|_| !obstacle.may_pass);
+                return Some(obstacle);
+            }
         };
         let has_moved =
             async { while config.changed().await.is_ok() && self.find(wish).await.as_ref() == Ok(&subject) {} };
@@ -125,7 +134,15 @@ impl Follower {
     }
 
     async fn relay(&self, wish: &Wish, subject: &Subject) -> Result<Infallible, Contested> {
-        let mut claim = power::lease(&self.app, subject.clone(), self.title.clone(), wish.power)?;
+        let mut claim = {
+            let mut place = self.place.lock().await;
+            if let Some(place) = &*place {
+                place.turn().await;
+            }
+            let claim = power::lease(&self.app, subject.clone(), self.title.clone(), wish.power);
+            *place = None;
+            claim?
+        };
         loop {
             self.tell(Verdict::of(wish.clone(), claim.next().await?));
         }

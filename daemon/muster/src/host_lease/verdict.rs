@@ -17,6 +17,8 @@ pub struct Verdict {
     status: Truth,
     reason: String,
     pub message: String,
+    /// It is a fault that says nothing of which host is meant.
+    pub may_pass: bool,
 }
 
 impl Verdict {
@@ -24,23 +26,23 @@ impl Verdict {
     pub fn of(wish: Wish, Condition { status, reason, message, .. }: Condition) -> Self {
         match reason {
             Reason::Fault(kind) => Self::fault(wish, kind, message),
-            Reason::Switching => Self { wish, status, reason: "Progressing".to_owned(), message },
-            other => Self { wish, status, reason: other.name(), message },
+            Reason::Switching => Self { wish, status, reason: "Progressing".to_owned(), message, may_pass: false },
+            other => Self { wish, status, reason: other.name(), message, may_pass: false },
         }
     }
 
     pub fn fault(wish: Wish, kind: FaultKind, message: String) -> Self {
         let is_ironic = wish.class == HostLeases::OPENSTACK;
         let reason = if is_ironic { "IronicAPIFailure".to_owned() } else { Reason::Fault(kind).name() };
-        Self { wish, status: Truth::False, reason, message }
+        Self { wish, status: Truth::False, reason, message, may_pass: kind != FaultKind::NotFound }
     }
 
     pub fn conflict(wish: Wish, message: String) -> Self {
-        Self { wish, status: Truth::False, reason: CONFLICT.to_owned(), message }
+        Self { wish, status: Truth::False, reason: CONFLICT.to_owned(), message, may_pass: false }
     }
 
     pub fn unknown_host(wish: Wish, message: String) -> Self {
-        Self { wish, status: Truth::False, reason: "UnknownHost".to_owned(), message }
+        Self { wish, status: Truth::False, reason: "UnknownHost".to_owned(), message, may_pass: false }
     }
 
     /// All the conditions of the lease with this among them, unless it is there already.

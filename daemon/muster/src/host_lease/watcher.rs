@@ -24,6 +24,7 @@ use super::{
     error::ClusterError,
     follower::{self, Seen},
     lease::{GROUP, Kind, VERSION, Wish},
+    queue::{Queue, Rank},
 };
 use crate::{app::App, config::HostLeases, kubeconfig};
 
@@ -40,6 +41,7 @@ pub struct Watcher<'a> {
     app: &'a App,
     settings: &'a HostLeases,
     kind: Kind,
+    queue: &'a Queue,
     /// By uid. They go on with what they were last told while the API server is away.
     followers: HashMap<String, (watch::Sender<Seen>, AbortOnDropHandle<()>)>,
     /// What the journal has last said of this kind.
@@ -48,8 +50,8 @@ pub struct Watcher<'a> {
 }
 
 impl<'a> Watcher<'a> {
-    pub fn new(app: &'a App, settings: &'a HostLeases, kind: Kind) -> Self {
-        Self { app, settings, kind, followers: HashMap::new(), told: String::new(), pause: SHORTEST_PAUSE }
+    pub fn new(app: &'a App, settings: &'a HostLeases, kind: Kind, queue: &'a Queue) -> Self {
+        Self { app, settings, kind, queue, followers: HashMap::new(), told: String::new(), pause: SHORTEST_PAUSE }
     }
 
     pub async fn run(mut self) -> Infallible {
@@ -115,7 +117,8 @@ impl<'a> Watcher<'a> {
         let (mut query, mut gone) =
             (ListParams::default().limit(PAGE), HashSet::<String>::from_iter(self.followers.keys().cloned()));
         for _ in 0..MOST_PAGES {
-            let page = leases.list(&query).await?;
+            let mut page = leases.list(&query).await?;
+            page.items.sort_by_cached_key(Rank::of);
             for lease in page.items {
                 gone.remove(&lease.uid().unwrap_or_default());
                 self.follow(client, lease)?;
@@ -141,8 +144,9 @@ impl<'a> Watcher<'a> {
             Some((follower, _)) => drop(follower.send_replace(seen)),
             None if self.followers.len() >= MOST_LEASES => return Err(ClusterError::TooMany),
             None => {
+                let place = self.queue.join(Rank::of(&seen.lease), &seen.wish.class);
                 let (sender, receiver) = watch::channel(seen);
-                let task = tokio::spawn(follower::follow(self.app.clone(), receiver));
+                let task = tokio::spawn(follower::follow(self.app.clone(), receiver, place));
                 self.followers.insert(uid, (sender, AbortOnDropHandle::new(task)));
             }
         }

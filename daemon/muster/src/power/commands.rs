@@ -11,7 +11,7 @@ use muster_core::{
 use super::{Fault, Session, Subject, detached};
 use crate::{
     app::App,
-    config::Machine,
+    config::{Bmc, Machine},
     tracker::{ApplyError, declared},
 };
 
@@ -62,6 +62,11 @@ pub async fn retry_login(app: &App, machine: &Machine) -> Result<(), PowerError>
     Session::only_reading(app, &subject(machine)?)?.forgive_login().await
 }
 
+/// The same for the Ironic of leases, which has no machine that a command could name.
+pub async fn retry_login_of_node(app: &App, bmc: Bmc) -> Result<(), PowerError> {
+    Session::only_reading(app, &Subject::Node(Arc::new(bmc)))?.forgive_login().await
+}
+
 pub async fn set_boot(app: &App, machine: &Machine, boot: Boot) -> Result<(), PowerError> {
     let (app, subject) = (app.clone(), subject(machine)?);
     detached(async move {
@@ -81,17 +86,23 @@ pub async fn command(app: &App, machine: &Arc<Machine>, command: Command) -> Res
         move || check_may_cut(&app, &machine, command)
     };
     may_cut()?;
-    if action.ends() == PowerState::On && subject.situation(&app).wanted == Some(PowerState::Off) {
+    let before = subject.situation(&app);
+    if action.ends() == PowerState::On && before.wanted == Some(PowerState::Off) && !before.is_in_install {
         let holder = app.power.claim(&machine.name).map(|(holder, _)| holder).filter(|_| machine.power.is_none());
         return Err(PowerError::WantedOff(holder.unwrap_or_else(|| "its `power` in the configuration".to_owned())));
     }
     detached(async move {
-        app.tracker.apply(&machine, Input::Power(PowerInput::Commanded { action, by })).await?;
+        let applied = app.tracker.apply(&machine, Input::Power(PowerInput::Commanded { action, by })).await?;
+        let new_hold = applied.record.power.held_off.filter(|_| before.held_off.is_none());
         if action.ends() == PowerState::Off {
             app.power.switch(&subject).offs.send_replace(());
         }
         let mut session = Session::begin(&app, &subject).await?;
         let outcome = carry_out(&mut session, command, &|| may_cut().is_ok()).await;
+        // A peer that fences must be able to count on the hold, whatever it was told.
+        if let Some(hold) = new_hold.filter(|_| outcome.is_err() && !session.has_pressed && by == Switcher::Operator) {
+            let _ = session.record(PowerInput::NotSent(hold.at)).await;
+        }
         session.end(outcome).await?.ok_or_else(|| may_cut().err().unwrap_or(PowerError::Overruled))
     })
     .await
@@ -117,7 +128,11 @@ async fn carry_out(
     Command { action, boot, by, .. }: Command,
     may_cut: &(dyn Fn() -> bool + Sync),
 ) -> Result<Option<Reading>, Fault> {
-    let reading = if action == Action::On { session.steady_state().await? } else { session.state().await? };
+    let reading = if action == Action::On { session.steady_state().await? } else { session.state_to_cut().await? };
+    let is_restart = action == Action::Cycle && reading != Reading::Off;
+    if is_restart {
+        session.record(PowerInput::Cycling).await?;
+    }
     let is_done = match action {
         Action::On => true,
         _ if reading == Reading::Off => true,
@@ -133,12 +148,22 @@ async fn carry_out(
         if !is_on && by == Switcher::Operator {
             session.stagger().await?;
         }
+        let mut unset = None;
         if let Some(boot) = boot {
-            session.set_boot(boot).await?;
+            match session.set_boot(boot).await {
+                Err(fault) if is_restart => unset = Some(fault),
+                other => other?,
+            }
         }
         let (app, subject) = (session.app.clone(), session.subject.clone());
         if !is_on && !session.switch(PowerState::On, &|| subject.situation(&app).held_off.is_none()).await? {
             return Ok(None);
+        }
+        if let Some(fault) = unset {
+            return Err(Fault::new(
+                fault.kind,
+                format!("it is restarted, and boots as its boot order has it: {fault}"),
+            ));
         }
     }
     Ok(Some(match reading {

@@ -18,7 +18,7 @@ use tokio::{
 use super::{
     Fault, Subject,
     drivers::{self, Driver, Target},
-    logins,
+    locked, logins,
     switch::Switch,
 };
 use crate::{app::App, tracker::ApplyError};
@@ -44,6 +44,8 @@ pub struct Session {
     /// `None` where it only reads.
     turn: Option<OwnedMutexGuard<()>>,
     is_interrupted: bool,
+    /// The BMC may have acted on a button.
+    pub(super) has_pressed: bool,
 }
 
 impl Session {
@@ -57,7 +59,16 @@ impl Session {
         let target = subject.target(app).ok_or_else(|| Fault::misconfigured("it has no `bmc`; give it one"))?;
         let switch = app.power.switch(subject);
         let offs = switch.offs.subscribe();
-        Ok(Self { app: app.clone(), subject: subject.clone(), target, switch, offs, turn: None, is_interrupted: false })
+        Ok(Self {
+            app: app.clone(),
+            subject: subject.clone(),
+            target,
+            switch,
+            offs,
+            turn: None,
+            is_interrupted: false,
+            has_pressed: false,
+        })
     }
 
     /// Hands `outcome` back, which `machine show` has from then on.
@@ -116,6 +127,7 @@ impl Session {
                 self.record(PowerInput::Seen { state, may_be_fenced }).await?;
             }
         }
+        locked(&self.switch.coming_on).take_if(|_| reading == Reading::On);
         self.switch.heard(&self.app, &self.subject, reading);
         Ok(reading)
     }
@@ -150,7 +162,12 @@ impl Session {
         let mut tries = Tries::within(BUSY_FOR, LONGEST_BACKOFF);
         while is_still_due() {
             self.switch.is_being_cut.store(button != Button::On, Ordering::SeqCst);
-            let Err(fault) = self.call(CALL_TIMEOUT, |driver| driver.press(button)).await else { return Ok(true) };
+            let pressed = self.call(CALL_TIMEOUT, |driver| driver.press(button)).await;
+            self.has_pressed |= pressed.as_ref().err().is_none_or(|fault| fault.kind.may_pass());
+            let Err(fault) = pressed else {
+                *locked(&self.switch.coming_on) = (button == Button::On).then(Instant::now);
+                return Ok(true);
+            };
             // Some BMCs refuse to switch to the state that they are in.
             if matches!(fault.kind, FaultKind::Busy | FaultKind::Failed) && self.state().await == Ok(aim) {
                 return Ok(true);
@@ -186,6 +203,15 @@ impl Session {
         match self.state().await? {
             Reading::Changing => self.watch(SETTLES_WITHIN, |reading| reading != Reading::Changing).await,
             steady => Ok(steady),
+        }
+    }
+
+    /// The state, before an off. A BMC goes on saying "off" for some seconds after an on, and may ignore an off then.
+    pub(super) async fn state_to_cut(&mut self) -> Result<Reading, Fault> {
+        let left = locked(&self.switch.coming_on).map(|since| SETTLES_WITHIN.saturating_sub(since.elapsed()));
+        match (self.state().await?, left) {
+            (Reading::Off, Some(left)) => self.watch(left, |reading| reading != Reading::Off).await,
+            (reading, _) => Ok(reading),
         }
     }
 

@@ -5,7 +5,11 @@
 use muster_core::{
     lifecycle::PowerInput,
     name::MachineName,
-    power::{Boot, FaultKind, PowerState, Reading},
+    power::{
+        Boot,
+        FaultKind::{Failed, Misconfigured, NotFound, Unsupported},
+        PowerState, Reading,
+    },
 };
 
 use super::{Fault, Session};
@@ -27,7 +31,7 @@ async fn start(session: &mut Session, name: &MachineName) -> Result<Option<Power
     let is_due = || tracker.record(name).due_start().is_some();
     let may_cut = || tracker.record(name).may_be_restarted();
     let mut doubts = Vec::new();
-    let reading = if may_cut() { session.state().await? } else { session.steady_state().await? };
+    let reading = if may_cut() { session.state_to_cut().await? } else { session.steady_state().await? };
     if reading != Reading::Off {
         let is_cut = match session.record(PowerInput::Cutting).await? {
             true => session.switch(PowerState::Off, &may_cut).await,
@@ -35,7 +39,7 @@ async fn start(session: &mut Session, name: &MachineName) -> Result<Option<Power
         };
         match is_cut {
             Ok(false) if reading != Reading::Unknown => return Ok(Some(PowerInput::LeftOn)),
-            Err(fault) if fault.kind == FaultKind::Unsupported && reading == Reading::Unknown => {
+            Err(fault) if fault.kind == Unsupported && reading == Reading::Unknown => {
                 doubts.push("if it was on already, it must be restarted by hand".to_owned());
             }
             other => drop(other?),
@@ -48,7 +52,7 @@ async fn start(session: &mut Session, name: &MachineName) -> Result<Option<Power
     if tracker.record(name).order.is_some() {
         match session.set_boot(Boot::NETWORK_ONCE).await {
             // Its boot order may do, and it is better on than left off.
-            Err(fault) if matches!(fault.kind, FaultKind::Unsupported | FaultKind::Failed) => {
+            Err(fault) if matches!(fault.kind, Unsupported | Failed | Misconfigured | NotFound) => {
                 doubts.push(format!("its boot order must begin with the network, since {fault}"));
             }
             other => other?,

@@ -7,7 +7,10 @@ use muster_core::{
     name::MachineName,
     power::{Condition, Reading},
 };
-use tokio::sync::{Mutex, Notify, watch};
+use tokio::{
+    sync::{Mutex, Notify, watch},
+    time::Instant,
+};
 use tracing::{info, warn};
 
 use super::{
@@ -27,6 +30,8 @@ pub(super) struct Switch {
     pub offs: watch::Sender<()>,
     /// By muster, so that the off is not taken for a fencing.
     pub is_being_cut: AtomicBool,
+    /// When it was told to come on, until it is seen on.
+    pub coming_on: std::sync::Mutex<Option<Instant>>,
     /// Has the keeper look now.
     pub nudge: Notify,
     pub status: watch::Sender<Status>,

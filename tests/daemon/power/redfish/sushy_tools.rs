@@ -94,7 +94,7 @@ fn tls_is_verified_unless_told_otherwise_and_a_wrong_password_is_sent_once() -> 
     assert_eq!(emulator.log()?.matches("\" 401 ").count(), 1);
     assert!(!daemon.log()?.contains("not-this-one"));
 
-    daemon.change("127.0.0.1:8443/redfish/v1/Systems/any", "127.0.0.1:8443")?;
+    daemon.change("127.0.0.1:8443/redfish/v1/Systems/any", "localhost:8443")?;
     assert!(daemon.refusal("power any status")?.contains("it has several systems"));
     Ok(())
 }

@@ -18,6 +18,8 @@ pub struct Bmc {
     pub protocol: Protocol,
     pub login: Option<BmcLogin>,
     pub trust: Trust,
+    /// Then it outranks a cloud's.
+    pub is_trust_given: bool,
     /// What a hypervisor, Ironic or a command calls the machine.
     pub name: String,
     /// A peer fences the machine through it, so an off that muster did not make is meant.
@@ -95,6 +97,12 @@ pub enum IronicApi {
     Direct(Url),
     /// Without `cloud`, the environment says which.
     Cloud { cloud: Option<String>, clouds_file: Option<PathBuf> },
+}
+
+impl Bmc {
+    pub fn given_trust(&self) -> Option<&Trust> {
+        self.is_trust_given.then_some(&self.trust)
+    }
 }
 
 impl Protocol {

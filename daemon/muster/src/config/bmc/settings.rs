@@ -157,6 +157,7 @@ impl Settings {
             address,
             protocol,
             login,
+            is_trust_given: self.trust.is_some(),
             trust: self.trust.unwrap_or_default(),
             name: self.name.unwrap_or_else(|| machine.to_string()),
             is_used_for_fencing: self.fencing.unwrap_or_default(),

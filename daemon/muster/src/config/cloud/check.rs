@@ -6,7 +6,7 @@ use nix::unistd::User;
 
 use super::{Cloud, CloudError, Environment};
 use crate::{
-    config::{Config, IronicApi, Protocol},
+    config::{Config, IronicApi, Protocol, Trust},
     unit::Unit,
 };
 
@@ -15,15 +15,19 @@ pub fn check(config: &Config) -> Result<Vec<String>, CloudError> {
     let of_machines = config.machines.values().filter_map(|machine| machine.bmc.as_deref());
     let of_leases = config.host_leases.iter().filter_map(|leases| leases.ironic.as_ref());
     let clouds = of_machines.chain(of_leases).filter_map(|bmc| match &bmc.protocol {
-        Protocol::Ironic(IronicApi::Cloud { cloud, clouds_file }) => Some((cloud.as_deref(), clouds_file.as_deref())),
+        Protocol::Ironic(IronicApi::Cloud { cloud, clouds_file }) => {
+            Some((cloud.as_deref(), clouds_file.as_deref(), bmc.is_trust_given))
+        }
         _ => None,
     });
     let unit = Unit::installed().filter(|unit| unit.config() == config.file);
     let environment = unit.as_ref().map_or_else(Environment::own, environment_of);
     let has_unseen_variables = unit.as_ref().is_some_and(|unit| unit.last("EnvironmentFile").is_some());
     let mut doubts = Vec::new();
-    for (name, file) in BTreeSet::from_iter(clouds) {
-        let Err(error) = Cloud::find(name, file, &environment) else { continue };
+    for (name, file, is_trust_given) in BTreeSet::from_iter(clouds) {
+        let Err(error) = Cloud::find(name, file, is_trust_given.then_some(&Trust::System), &environment) else {
+            continue;
+        };
         let is_certain = match &error {
             CloudError::Nowhere { .. } => false,
             CloudError::Unreadable { path, error } => {

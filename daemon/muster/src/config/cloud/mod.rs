@@ -68,10 +68,16 @@ pub enum CloudError {
 
 impl Cloud {
     /// Without a `name`, it is that of `OS_CLOUD`, the one that the variables describe, or the only one in the file.
-    pub fn find(name: Option<&str>, file: Option<&Path>, environment: &Environment) -> Result<Self, CloudError> {
+    /// A trust that is `given` outranks the cloud's.
+    pub fn find(
+        name: Option<&str>,
+        file: Option<&Path>,
+        given: Option<&Trust>,
+        environment: &Environment,
+    ) -> Result<Self, CloudError> {
         let found = environment.find(name, file)?;
         let entrance = entrance(&found.settings).map_err(|why| found.invalid(why))?;
-        Ok(Self { entrance, trust: trust(&found, environment)? })
+        Ok(Self { entrance, trust: trust(&found, given, environment)? })
     }
 }
 
@@ -129,7 +135,7 @@ fn url(settings: &Settings, key: &str) -> Result<Option<Url>, String> {
     }
 }
 
-fn trust(found: &Found, environment: &Environment) -> Result<Trust, CloudError> {
+fn trust(found: &Found, given: Option<&Trust>, environment: &Environment) -> Result<Trust, CloudError> {
     let settings = &found.settings;
     let flag = |key| match settings.get(key).map(str::to_ascii_lowercase).as_deref() {
         None => Ok(None),
@@ -141,6 +147,9 @@ fn trust(found: &Found, environment: &Environment) -> Result<Trust, CloudError> 
     };
     if settings.get("cert").is_some() {
         return Err(found.invalid("muster cannot show a client certificate; remove `cert`".to_owned()));
+    }
+    if let Some(given) = given {
+        return Ok(given.clone());
     }
     if flag("insecure")? == Some(true) || flag("verify")? == Some(false) {
         return Ok(Trust::Any);

@@ -56,7 +56,7 @@ impl Home {
     fn find(&self, name: Option<&str>, variables: &[(&str, &str)]) -> Result<Cloud, CloudError> {
         let home = [("HOME", self.0.path().to_str().unwrap())];
         let environment = variables.iter().chain(&home).map(|(name, value)| (name.to_string(), value.to_string()));
-        Cloud::find(name, None, &environment.collect())
+        Cloud::find(name, None, None, &environment.collect())
     }
 
     fn keystone(&self, name: Option<&str>, variables: &[(&str, &str)]) -> Keystone {
@@ -160,4 +160,15 @@ fn a_mistake_is_named_and_no_secret_is_shown() {
         assert!(error.contains(said) && !error.contains("hunter2"), "{clouds}: {error}");
     }
     assert!(Home::new(CLOUDS).find(Some("bifrots"), &[]).unwrap_err().to_string().contains("`bifrost`"));
+}
+
+#[test]
+fn a_trust_that_is_given_outranks_the_clouds() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("clouds.yaml");
+    for own in ["verify: false", "cacert: missing.pem"] {
+        std::fs::write(&file, format!("clouds: {{a: {{auth_type: none, endpoint: 'https://a', {own}}}}}")).unwrap();
+        let found = Cloud::find(None, Some(&file), Some(&Trust::System), &std::iter::empty().collect());
+        assert_eq!(found.unwrap().trust, Trust::System);
+    }
 }

@@ -79,11 +79,22 @@ fn mistakes() {
         ("bmc = { address = 'wol://' }\npower = 'off'", "cannot switch a machine off"),
         ("bmc = { address = 'redfish://a' }\nvm = { bridges = ['br0'] }", "vm"),
         ("bmc = { address = 'qemu:///system' }\nvm = { bridges = ['br0', 'br1'] }", "card"),
-        (
-            "bmc = { address = 'redfish://a' }\n[machine.n]\nmac = '52:54:00:ab:00:03'\nbmc.address = 'redfish://A:443/'",
-            "the same computer",
-        ),
     ] {
         assert!(!with(keys).refused(1, &[said]).contains("hunter2"), "{keys}");
+    }
+}
+
+#[test]
+fn two_machines_cannot_name_one_computer() {
+    for (first, second) in [
+        ("'redfish://a'", "'redfish://A:443/'"),
+        ("'redfish://a'", "'redfish://a/redfish/v1/Systems/1'"),
+        ("'ironic+http://a:6385', name = 'x'", "'ironic+http://a:6385/v1/', name = 'x'"),
+        ("'command:/pdu', name = 7", "'command:/pdu', name = '7'"),
+    ] {
+        let keys = format!(
+            "bmc = {{ address = {first} }}\n[machine.n]\nmac = '52:54:00:ab:00:03'\nbmc = {{ address = {second} }}"
+        );
+        with(&keys).refused(1, &["the same computer"]);
     }
 }

@@ -20,7 +20,7 @@ use self::{
 };
 use super::{Driver, Fault, Target, web::Answer};
 use crate::config::{
-    Bmc, IronicApi, Trust,
+    Bmc, IronicApi,
     cloud::{Cloud, Entrance, Environment, Identity},
 };
 
@@ -50,9 +50,8 @@ impl Ironic {
                 trust: trust.clone(),
             }),
             IronicApi::Cloud { cloud, clouds_file } => {
-                let found = Cloud::find(cloud.as_deref(), clouds_file.as_deref(), &Environment::own());
-                let found = found.map_err(Fault::misconfigured)?;
-                Ok(if *trust == Trust::System { found } else { Cloud { trust: trust.clone(), ..found } })
+                Cloud::find(cloud.as_deref(), clouds_file.as_deref(), self.bmc.given_trust(), &Environment::own())
+                    .map_err(Fault::misconfigured)
             }
         }
     }

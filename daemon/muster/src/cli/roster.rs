@@ -2,6 +2,7 @@
 
 use std::net::Ipv4Addr;
 
+use anyhow::ensure;
 use clap::Args;
 use hyper::Method;
 use muster_core::{mac::MacAddr, name::MachineName};
@@ -29,6 +30,9 @@ pub(super) struct Addition {
     /// A device path, or KEY=VALUE such as serial=S4EVNX0N; repeat it to give several keys
     #[arg(long, value_parser = parse_disk_key)]
     disk: Vec<(String, Value)>,
+    /// The name of a [bmc.NAME], or KEY=VALUE such as address=redfish://10.0.0.21; repeat it to give several keys
+    #[arg(long, value_parser = parse_bmc_key)]
+    bmc: Vec<(String, Value)>,
     /// Refuse every order to install
     #[arg(long)]
     protected: bool,
@@ -42,13 +46,29 @@ fn parse_disk_key(text: &str) -> Result<(String, Value), &'static str> {
     }
 }
 
+fn parse_bmc_key(text: &str) -> anyhow::Result<(String, Value)> {
+    let (key, value) = text.split_once('=').unwrap_or((if text.contains(':') { "address" } else { "use" }, text));
+    let value = match key {
+        // The file that is written lies elsewhere than this command runs.
+        _ if key.ends_with("_file") && !value.starts_with("credential:") => {
+            std::path::absolute(value)?.display().to_string().into()
+        }
+        "cipher_suite" => value.parse::<i64>()?.into(),
+        "verify_tls" | "fencing" => value.parse::<bool>()?.into(),
+        _ => value.into(),
+    };
+    Ok((key.to_owned(), value))
+}
+
 pub(super) async fn add(client: &Client, addition: Addition) -> anyhow::Result<()> {
-    let Addition { name, mac, ip, profile, cluster, role, disk, protected } = addition;
+    let Addition { name, mac, ip, profile, cluster, role, disk, bmc, protected } = addition;
+    ensure!(bmc.iter().all(|(key, _)| key != "password"), "every user can read a command line; give `password_file`");
     let keys = [
         ("profile", profile.map(Value::from)),
         ("cluster", cluster.map(Value::from)),
         ("role", role.map(Value::from)),
         ("disk", (!disk.is_empty()).then(|| Table::from_iter(disk).into())),
+        ("bmc", (!bmc.is_empty()).then(|| Table::from_iter(bmc).into())),
         ("protected", protected.then_some(true.into())),
     ];
     let keys = keys.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();

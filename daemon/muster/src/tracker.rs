@@ -264,7 +264,7 @@ pub fn declared(machine: &Machine) -> Declared {
         }),
         disk: profile.and_then(|profile| profile.disk.clone()),
         wipe_disks: profile.map(|profile| profile.wipe_disks.clone()).unwrap_or_default(),
-        protected: profile.is_some_and(|profile| profile.protected),
+        protected: machine.is_protected,
         has_trigger: machine.foreign().is_some_and(|foreign| foreign.on_ssh_ready.is_some()),
         in_cluster: machine.membership.is_some(),
         steps: machine.steps().map(|step| step.rule.clone()).collect(),

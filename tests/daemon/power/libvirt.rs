@@ -127,3 +127,31 @@ fn somebody_elses_domain_is_switched_if_it_has_the_mac_and_is_never_removed() ->
     site.assert_refused("power n1 status", "usermod -aG libvirt muster");
     Ok(())
 }
+
+#[test]
+fn a_vm_is_removed_only_while_it_is_plainly_the_machines_alone() -> Result<()> {
+    skip_unless_enabled!();
+    let site = Site::new(
+        "[machine.n1]\nnics = [{ mac = '52:54:00:00:00:01' }, { mac = '52:54:00:00:00:02' }]\nbmc = 'kvm'\n\
+         vm = { cpu = 'Haswell', bridges = [{ name = 'vms0', create = true, address = '10.9.0.1/24', nat = true }, { name = 'br7', vlan = 7 }] }\n",
+    )?;
+    site.vm("create n1")?;
+    let (domain, uuid) = (site.virsh("dumpxml n1")?, site.virsh("domuuid n1")?);
+    assert!(domain.contains("<tag id='7'/>") && domain.contains(">Haswell</model>"), "{domain}");
+    assert!(site.virsh("net-dumpxml vms0")?.contains("<forward mode='nat'"));
+    let refused_with = |old: &str, new: &str, cause: &str| {
+        site.muster.change(old, new)?;
+        site.assert_refused("vm destroy n1 --yes", cause);
+        site.muster.change(new, old)
+    };
+    refused_with("bmc = 'kvm'", "protected = true\nbmc = 'kvm'", "it is protected")?;
+    refused_with("52:54:00:00:00:", "52:54:00:00:07:", "none of the machine's MACs")?;
+    refused_with("bmc = 'kvm'", "bmc = { use = 'kvm', name = 'new' }", "has the machine's MAC and another name")?;
+
+    let other = "<uuid>00000000-0000-4000-8000-000000000001<";
+    site.libvirt.define("define", &domain.replace(&format!("<uuid>{uuid}<"), other).replace(">n1<", ">clone<"))?;
+    site.assert_refused("vm destroy n1 --yes", "uses its disk");
+    refused_with("bmc = 'kvm'", "bmc = { use = 'kvm', name = 'clone' }", "muster did not make")?;
+    assert_eq!((site.virsh("list --all --name")?.lines().count(), site.volumes()?.len()), (2, 1));
+    Ok(())
+}

@@ -201,3 +201,17 @@ fn the_vms_of_others_are_left_alone() -> Result<()> {
     assert_eq!(site.held("vms")?, before["vms"]);
     site.wait_for_no_session()
 }
+
+#[test]
+fn a_vm_that_was_renamed_or_given_another_disk_is_neither_doubled_nor_removed() -> Result<()> {
+    skip_unless_enabled!();
+    let site = Site::new("vcenter", &format!("{N1}{VM}"))?;
+    site.vm("create n1")?;
+    site.vsphere.ask("attach n1")?;
+    site.assert_refused("vm destroy n1 --yes", "a disk that muster did not make");
+    site.vsphere.ask("rename n1 other")?;
+    for words in ["vm create n1", "vm destroy n1 --yes"] {
+        site.assert_refused(words, "the VM other has the machine's MAC");
+    }
+    Ok(())
+}

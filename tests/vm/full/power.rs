@@ -21,7 +21,7 @@ fn one_order_installs_a_vm_that_is_off_through_sushy_tools_and_another_reinstall
     skip_unless_enabled!(full);
     Lab::run(|lab| {
         let libvirt = Libvirt::start(lab.namespace(), lab.directory())?;
-        libvirt.virsh(&["vol-create-as", "default", "disk", "1G"])?;
+        libvirt.virsh(&["vol-create-as", "default", "disk", "4G"])?;
         // It would not netboot by itself.
         libvirt.define(
             "define",
@@ -57,7 +57,7 @@ fn a_vm_is_made_installed_and_removed_through_libvirt() -> Result<()> {
     Lab::run(|lab| {
         let libvirt = Libvirt::start(lab.namespace(), lab.directory())?;
         libvirt.supply_virsh(lab.directory(), 0)?;
-        let vm = format!("vm = {{ cores = 1, memory = '1GiB', disk = '1GiB', bridges = ['{BRIDGE}'] }}");
+        let vm = format!("vm = {{ cores = 1, memory = '1GiB', disk = '4GiB', bridges = ['{BRIDGE}'] }}");
         let site = Site::new(Guest::Base).machine("bmc = { address = 'qemu:///system' }").machine(&vm);
         let mut daemon = lab.muster(muster(), &site)?;
         daemon.prefer_programs(lab.directory())?;

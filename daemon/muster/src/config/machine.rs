@@ -55,11 +55,14 @@ pub fn read<'a>(
     let dhcp_options = table.optional("dhcp_options", |options| dhcp_options::read(options, None));
     let cards = nics.as_ref().map(Vec::len).map_err(|reported| *reported);
     let power::Switching { bmc, power, vm } = power::of_machine(&table, &name, cards, known.bmcs)?;
+    let says_protected = table.get("protected").and_then(|value| value.node.as_bool()) == Some(true);
+    let profile = profile?;
     let machine = Machine {
         name: name?,
         file: value.place.file.path.clone(),
         nics: nics?,
-        profile: profile?,
+        is_protected: profile.as_ref().map_or(says_protected, |profile| profile.protected),
+        profile,
         membership: membership?,
         bmc,
         power,

@@ -308,6 +308,8 @@ pub struct Machine {
     /// Never empty.
     pub nics: Vec<Nic>,
     pub profile: Option<Arc<Profile>>,
+    /// Its profile's key, or its own where it has no profile.
+    pub is_protected: bool,
     pub membership: Option<Membership>,
     pub bmc: Option<Arc<super::Bmc>>,
     /// What muster keeps its power at. It and `vm` come only with a `bmc`.

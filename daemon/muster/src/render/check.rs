@@ -71,6 +71,7 @@ fn sample_machine(profile: &Arc<Profile>) -> Machine {
         name: "any-machine".parse().expect("it is a name"),
         nics: vec![nic],
         profile: Some(profile.clone()),
+        is_protected: false,
         membership: None,
         bmc: None,
         power: None,

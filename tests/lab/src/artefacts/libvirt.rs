@@ -11,7 +11,8 @@ use super::{
 use crate::{cache::Cache, files};
 
 const PACKAGES: &str = "dash coreutils iptables qemu-system-x86 qemu-utils ovmf libvirt-clients libvirt-daemon \
-    libvirt-daemon-driver-qemu libvirt-daemon-driver-network libvirt-daemon-driver-storage python3-libvirt";
+    libvirt-daemon-driver-qemu libvirt-daemon-driver-network libvirt-daemon-driver-storage python3-libvirt \
+    python3-legacy-cgi";
 /// Every test unpacks the rest.
 const UNUSED: [&str; 3] = ["usr/share/doc", "usr/share/locale", "usr/share/man"];
 /// What the packages' scripts would make.

@@ -248,6 +248,13 @@ func main() {
 			add(client, words[1], words[2], strings.Join(words[3:], " "))
 		case "template":
 			check(vm().MarkAsTemplate(ctx))
+		case "rename":
+			check(must(vm().Rename(ctx, words[2])).Wait(ctx))
+		case "attach":
+			devices := must(vm().Device(ctx))
+			disk := devices.CreateDisk(must(devices.FindDiskController("scsi")), named("Datastore", "LocalDS_0"), "[LocalDS_0] volume.vmdk")
+			disk.CapacityInKB = 1024
+			check(vm().AddDevice(ctx, disk))
 		case "suspend":
 			check(must(vm().Suspend(ctx)).Wait(ctx))
 		case "maintain":

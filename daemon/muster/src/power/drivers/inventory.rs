@@ -32,6 +32,11 @@ pub fn lacks_card(vm: &str, found: &[MacAddr]) -> Fault {
     ))
 }
 
+/// Taking it for gone would make a second VM with the same MACs, or forget the install of one that runs.
+pub fn renamed(vm: &str) -> Fault {
+    Fault::misconfigured(format!("{vm} has the machine's MAC and another name; give it as the `name` of the `bmc`"))
+}
+
 /// The one that the `vm` table names by `key`, or else the only one.
 pub fn choose<T>(
     what: &str,

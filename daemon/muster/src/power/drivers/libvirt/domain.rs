@@ -64,6 +64,11 @@ impl Domain {
         self.cards.iter().map(|card| card.mac).collect()
     }
 
+    /// As a disk, or as a backing file that libvirt knows of.
+    pub fn uses(&self, volume: &str) -> bool {
+        self.xml.contains(&format!("/{volume}'")) || self.disks.iter().any(|disk| disk == volume)
+    }
+
     /// Each as what it is about, what the domain has, and what the table says.
     pub fn compared_with(&self, machine: &Machine, vm: &Vm) -> Vec<[String; 3]> {
         let wanted = machine.nics.iter().zip(&vm.bridges);

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     config::{Machine, Vm},
-    power::drivers::{Fault, Hypervisor, VmChange},
+    power::drivers::{Fault, Hypervisor, VmChange, inventory},
     random,
 };
 
@@ -26,16 +26,17 @@ const VOLUME_DIGITS: usize = 8;
 #[async_trait]
 impl Hypervisor for Libvirt {
     async fn create(&mut self, machine: &Machine, vm: &Vm) -> Result<VmChange, Fault> {
-        match self.find_own(machine).await? {
+        match self.find_own().await? {
             Some((domain, mark)) => self.complete(&domain, &mark, machine, vm).await,
             None => Ok(VmChange { is_made: true, notes: self.make(machine, vm).await? }),
         }
     }
 
-    async fn parts(&mut self, machine: &Machine, vm: &Vm) -> Result<Vec<String>, Fault> {
-        let (found, mut parts) = (self.find_own(machine).await?, Vec::new());
+    async fn parts(&mut self, _: &Machine, vm: &Vm) -> Result<Vec<String>, Fault> {
+        let (found, mut parts) = (self.find_own().await?, Vec::new());
         if let Some((domain, mark)) = &found {
             let pool = Pool::open(&self.virsh, &mark.pool).await?;
+            self.require_unshared(domain, mark).await?;
             parts.push(format!("{}, which is {}", self.title(), self.state_of(domain).await?));
             parts.extend(pool.has(&mark.volume).then(|| format!("its disk {}", pool.path(&mark.volume))));
         }
@@ -49,10 +50,11 @@ impl Hypervisor for Libvirt {
         Ok(parts)
     }
 
-    async fn destroy(&mut self, machine: &Machine, vm: &Vm) -> Result<VmChange, Fault> {
-        let (found, mut notes) = (self.find_own(machine).await?, Vec::new());
+    async fn destroy(&mut self, _: &Machine, vm: &Vm) -> Result<VmChange, Fault> {
+        let (found, mut notes) = (self.find_own().await?, Vec::new());
         if let Some((domain, mark)) = &found {
             let pool = Pool::open(&self.virsh, &mark.pool).await?;
+            self.require_unshared(domain, mark).await?;
             if self.state_of(domain).await? != Reading::Off {
                 self.virsh.run(&["destroy", &domain.uuid]).await?;
             }
@@ -78,12 +80,17 @@ impl Hypervisor for Libvirt {
 }
 
 impl Libvirt {
-    /// A machine keeps its domain through a change of its name or of its MACs.
-    async fn find_own(&self, machine: &Machine) -> Result<Option<(Domain, Mark)>, Fault> {
-        let Some(mut domain) = self.find().await? else { return Ok(None) };
-        let has_its_card = domain.macs().iter().any(|mac| self.cards.contains(mac));
-        match domain.mark.take().filter(|mark| has_its_card || mark.machine == machine.name.as_str()) {
-            Some(mark) => Ok(Some((domain, mark))),
+    /// Names are used again, also by another muster on the same host, so the cards decide.
+    async fn find_own(&self) -> Result<Option<(Domain, Mark)>, Fault> {
+        let Some(mut domain) = self.find().await? else {
+            let has_its_card = |other: &Domain| other.macs().iter().any(|mac| self.cards.contains(mac));
+            let renamed = self.others(None).await?.into_iter().find(has_its_card);
+            return renamed.map_or(Ok(None), |other| Err(inventory::renamed(&format!("the domain {}", other.uuid))));
+        };
+        match domain.mark.take() {
+            Some(mark) => {
+                inventory::ensure_has_card(&self.title(), &domain.macs(), &self.cards).map(|()| Some((domain, mark)))
+            }
             None => Err(Fault::misconfigured(format!(
                 "muster did not make {} for this machine, and leaves it alone; \
                  remove it yourself, or give the `bmc` another `name`",
@@ -162,22 +169,35 @@ impl Libvirt {
         for name in names {
             networks.extend(network::own(&self.virsh, name).await?.map(|_| (name.to_owned(), false)));
         }
-        for uuid in self.virsh.lines(&["list", "--all", "--uuid"]).await? {
-            if domain.is_some_and(|own| own.uuid == uuid) {
-                continue;
-            }
-            // A card may have been plugged in for this run only, or for the next.
-            for arguments in [&["dumpxml", &uuid][..], &["dumpxml", &uuid, "--inactive"]] {
-                if networks.iter().all(|(_, is_shared)| *is_shared) {
-                    return Ok(networks);
-                }
-                let other = Domain::read(&self.virsh.run(arguments).await?)?;
-                for (name, is_shared) in &mut networks {
-                    *is_shared |= other.cards.iter().any(|card| card.bridge == *name);
-                }
+        for other in self.others(domain).await? {
+            for (name, is_shared) in &mut networks {
+                *is_shared |= other.cards.iter().any(|card| card.bridge == *name);
             }
         }
         Ok(networks)
+    }
+
+    async fn require_unshared(&self, domain: &Domain, mark: &Mark) -> Result<(), Fault> {
+        match self.others(Some(domain)).await?.iter().find(|other| other.uses(&mark.volume)) {
+            Some(Domain { uuid, .. }) => Err(Fault::misconfigured(format!(
+                "the domain {uuid} uses its disk {} too; detach it there",
+                mark.volume
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Each twice, since a device may have been plugged in for this run only, or for the next.
+    async fn others(&self, own: Option<&Domain>) -> Result<Vec<Domain>, Fault> {
+        let mut others = Vec::new();
+        for uuid in self.virsh.lines(&["list", "--all", "--uuid"]).await? {
+            for arguments in [&["dumpxml", &uuid][..], &["dumpxml", &uuid, "--inactive"]] {
+                if own.is_none_or(|own| own.uuid != uuid) {
+                    others.push(Domain::read(&self.virsh.run(arguments).await?)?);
+                }
+            }
+        }
+        Ok(others)
     }
 }
 

@@ -27,10 +27,21 @@ const LONGEST_STOP: Duration = Duration::from_secs(90);
 impl Proxmox {
     async fn find_own(&self, machine: &Machine) -> Result<Option<Guest>, Fault> {
         self.outwait_earlier_runs().await?;
-        let Some(guest) = self.find().await? else { return Ok(None) };
+        let Some(guest) = self.find().await? else {
+            return self.require_not_renamed(&machine.name).await.map(|()| None);
+        };
         inventory::ensure_marked(&guest.to_string(), guest.text("description"), &machine.name)?;
         inventory::ensure_has_card(&guest.to_string(), &guest.macs(), &self.cards)?;
         Ok(Some(guest))
+    }
+
+    async fn find_removable(&self, machine: &Machine) -> Result<Option<Guest>, Fault> {
+        match self.find_own(machine).await? {
+            Some(guest) if guest.is("protection") => {
+                Err(Fault::misconfigured(format!("{guest} is protected; turn off Protection in its options")))
+            }
+            other => Ok(other),
+        }
     }
 
     /// A VM has no name while it is being made, and looks whole while it is being removed.
@@ -115,14 +126,11 @@ impl Hypervisor for Proxmox {
     }
 
     async fn parts(&mut self, machine: &Machine, _: &Vm) -> Result<Vec<String>, Fault> {
-        Ok(Vec::from_iter(self.find_own(machine).await?.map(|guest| format!("{guest}, with all its disks"))))
+        Ok(Vec::from_iter(self.find_removable(machine).await?.map(|guest| format!("{guest}, with all its disks"))))
     }
 
     async fn destroy(&mut self, machine: &Machine, _: &Vm) -> Result<VmChange, Fault> {
-        let Some(guest) = self.find_own(machine).await? else { return Ok(VmChange::default()) };
-        if guest.is("protection") {
-            return Err(Fault::misconfigured(format!("{guest} is protected; turn off Protection in its options")));
-        }
+        let Some(guest) = self.find_removable(machine).await? else { return Ok(VmChange::default()) };
         if self.is_running(&guest).await? {
             self.stop(&guest).await?;
             self.wait_until_stopped(&guest).await?;

@@ -11,7 +11,7 @@ use super::{
     Proxmox,
     guest::{Guest, is_true},
 };
-use crate::power::drivers::Fault;
+use crate::power::drivers::{Fault, inventory};
 
 #[derive(Deserialize)]
 struct Listed {
@@ -73,6 +73,18 @@ impl Proxmox {
     /// `None` is certain enough to make the VM.
     pub(super) async fn find(&self) -> Result<Option<Guest>, Fault> {
         self.find_among(self.list().await?).await
+    }
+
+    /// For a machine whose VM is not found.
+    pub(super) async fn require_not_renamed(&self, machine: &MachineName) -> Result<(), Fault> {
+        let tag = tag(machine);
+        for vm in self.list().await?.iter().filter(|vm| vm.kind == "qemu" && vm.tags.split(';').any(|it| it == tag)) {
+            let guest = self.read(&vm.node, vm.vmid).await?;
+            if !guest.is("template") && guest.macs().iter().any(|mac| self.cards.contains(mac)) {
+                return Err(inventory::renamed(&guest.to_string()));
+            }
+        }
+        Ok(())
     }
 
     async fn list(&self) -> Result<Vec<Listed>, Fault> {

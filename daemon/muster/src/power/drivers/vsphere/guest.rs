@@ -43,6 +43,10 @@ impl Guest {
         &self.0.get(DEVICES).children
     }
 
+    pub fn disks(&self) -> impl Iterator<Item = &Element> {
+        self.devices().iter().filter(|device| device.class == "VirtualDisk")
+    }
+
     pub fn macs(&self) -> Vec<MacAddr> {
         self.devices().iter().filter_map(mac).collect()
     }
@@ -61,8 +65,7 @@ impl Guest {
         };
         let card = |wanted: &MacAddr| self.devices().iter().find(|device| mac(device) == Some(*wanted));
         let cards: Vec<_> = macs.iter().filter_map(card).map(|card| entry("Ethernet", card)).collect();
-        let disks = self.devices().iter().filter(|device| device.class == "VirtualDisk");
-        let disks: Vec<_> = disks.map(|disk| entry("Disk", disk)).collect();
+        let disks: Vec<_> = self.disks().map(|disk| entry("Disk", disk)).collect();
         inventory::boot_order(first, &self.boot_order(), &cards, &disks)
     }
 }

@@ -13,11 +13,13 @@ use muster_core::{
     power::{Boot, BootDevice, Button, FaultKind, Reading},
 };
 use reqwest::Client;
-use session::{Reference, Session};
+use session::{Object, Reference, Session};
 use url::Url;
 
 use super::{Driver, Fault, Hypervisor, Target, VmChange, inventory, web};
 use crate::config::{BmcLogin, Machine, Vm};
+
+const NOTES: &str = "config.annotation";
 
 pub struct Vsphere {
     client: Client,
@@ -63,16 +65,38 @@ impl Vsphere {
     }
 
     async fn find_own(&mut self, machine: &Machine) -> Result<(&Session, Option<Guest>), Fault> {
+        let cards = self.search.cards.clone();
         let (session, guest) = self.find().await?;
-        if let Some(Guest(vm)) = &guest {
-            inventory::ensure_marked(
-                &format!("the VM {}", vm.name()),
-                &vm.get("config.annotation").text,
-                &machine.name,
-            )?;
+        let marked = |vm: &Object| inventory::ensure_marked(&title(vm), &vm.get(NOTES).text, &machine.name);
+        match &guest {
+            Some(Guest(vm)) => marked(vm)?,
+            None => {
+                let all = session.within(&session.service("rootFolder"), "VirtualMachine", &["name", NOTES]).await?;
+                let ours: Vec<_> = all.into_iter().filter(|vm| marked(vm).is_ok()).map(|vm| vm.reference).collect();
+                let ours = session.read_all("VirtualMachine", &ours, guest::PROPERTIES).await?.into_iter();
+                let mut ours = ours.filter(|vm| !vm.is("config.template")).map(Guest);
+                if let Some(Guest(vm)) = ours.find(|other| other.macs().iter().any(|mac| cards.contains(mac))) {
+                    return Err(inventory::renamed(&title(&vm)));
+                }
+            }
         }
         Ok((session, guest))
     }
+
+    /// vSphere removes every disk with its VM, Kubernetes' volumes too.
+    async fn find_removable(&mut self, machine: &Machine) -> Result<(&Session, Option<Guest>), Fault> {
+        match self.find_own(machine).await? {
+            (_, Some(guest)) if guest.disks().count() > 1 => Err(Fault::misconfigured(format!(
+                "{} has a disk that muster did not make, which would be lost; detach it, or drain the node",
+                title(&guest.0)
+            ))),
+            found => Ok(found),
+        }
+    }
+}
+
+fn title(vm: &Object) -> String {
+    format!("the VM {}", vm.name())
 }
 
 impl Search {
@@ -177,12 +201,12 @@ impl Hypervisor for Vsphere {
     }
 
     async fn parts(&mut self, machine: &Machine, _: &Vm) -> Result<Vec<String>, Fault> {
-        let part = format!("the VM {:?}, with all its disks", self.search.name);
-        Ok(Vec::from_iter(self.find_own(machine).await?.1.map(|_| part)))
+        let part = format!("the VM {:?}, with its disk", self.search.name);
+        Ok(Vec::from_iter(self.find_removable(machine).await?.1.map(|_| part)))
     }
 
     async fn destroy(&mut self, machine: &Machine, _: &Vm) -> Result<VmChange, Fault> {
-        let (session, Some(guest)) = self.find_own(machine).await? else { return Ok(VmChange::default()) };
+        let (session, Some(guest)) = self.find_removable(machine).await? else { return Ok(VmChange::default()) };
         if guest.power() == "poweredOn" {
             session.run(&guest.0.reference, "PowerOffVM_Task", []).await?;
         }

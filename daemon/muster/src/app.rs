@@ -30,6 +30,7 @@ use crate::{
     loaders::Loaders,
     metrics::MetricsPort,
     net::{Layout, neighbours},
+    openshift::Desks,
     power::Power,
     render::BootFile,
     ssh::{Login, Session, SshError, SshKey},
@@ -54,6 +55,7 @@ pub struct Parts {
     pub loaders: Loaders,
     pub ssh_key: SshKey,
     pub clusters: Clusters,
+    pub openshift: Desks,
     pub power: Power,
     pub book: AddressBook,
     pub witness: Witness,
@@ -116,6 +118,7 @@ impl App {
             dhcp: Dhcp::new(leases, surroundings),
             clusters: Clusters::default(),
             power: Power::load(store.clone()).await.context("cannot read the refused logins")?,
+            openshift: Desks::default(),
             planning: Mutex::default(),
             former_images: FormerImages::default(),
             metrics_port: MetricsPort::default(),
@@ -210,7 +213,7 @@ impl App {
 
     /// To the machine's installed system.
     pub async fn log_in(&self, machine: &Machine, system: &SshTarget) -> Result<Session, SshError> {
-        Session::open_as(system, Login::to_system(machine), &self.ssh_key).await
+        Session::open_as(system, Login::to_system(machine, &self.tracker.record(&machine.name)), &self.ssh_key).await
     }
 
     pub fn machine(&self, name: &str) -> Option<Arc<Machine>> {

@@ -1,9 +1,9 @@
 //! The muster daemon and its command line.
 //!
-//! Imports point one way: `cli`, `doctor`, `daemon`, `api` → `reload`, `health`, `backup` → `face` → `reconciler`,
-//! `roster`, `host_lease` → `install`, `steps`, `cluster`, `power` → the protocol servers, `balancer` → `boot_files`,
-//! `documents`, `former_images` → `render`, `images`, `loaders`, `ssh`, `kubeconfig` → `discovery` → `tracker`,
-//! `address_book`, `witness`, `store`, `config`.
+//! Imports point one way: `cli`, `doctor`, `daemon`, `api` → `reload`, `health`, `backup` → `reconciler`, `roster`
+//! → `openshift` → `face`, `host_lease` → `install`, `steps`, `cluster`, `power` → the protocol servers, `balancer` →
+//! `boot_files`, `documents`, `former_images` → `render`, `images`, `loaders`, `ssh`, `kubeconfig` → `discovery` →
+//! `tracker`, `address_book`, `witness`, `store`, `config`.
 
 pub mod address_book;
 pub mod api;
@@ -34,6 +34,7 @@ pub mod listeners;
 pub mod loaders;
 pub mod metrics;
 pub mod net;
+pub mod openshift;
 pub mod power;
 pub mod program;
 pub mod random;

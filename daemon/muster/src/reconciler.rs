@@ -15,7 +15,7 @@ use crate::{
     app::App,
     cluster,
     config::{Access, Machine},
-    install, steps,
+    install, openshift, steps,
     tracker::declared,
 };
 
@@ -106,6 +106,9 @@ async fn persevere(app: App, name: MachineName, work: Work) {
             Work::Trigger { runtime } => install::trigger(&app, &machine, runtime).await,
             Work::FindSystem { system, .. } => Some(install::find_system(&app, &machine, system).await),
             Work::Step { system, current } => Some(steps::follow(&app, &machine, system, current).await),
+            Work::Join { system } if machine.openshift().is_some() => {
+                Some(openshift::join(&app, &machine, system).await)
+            }
             Work::Join { system } => Some(cluster::join(&app, &machine, system).await),
         };
         if let Some(outcome) = outcome {

@@ -145,6 +145,13 @@ impl Tracker {
         self.record(&machine.name).forecast(order, &self.context(declared(machine)))
     }
 
+    /// As [`Self::forecast`], for an order that is given together with these.
+    pub fn forecast_after(&self, machine: &Machine, inputs: Vec<Input>, order: Input) -> Result<Forecast, Refusal> {
+        let (mut record, context) = (Record::clone(&self.record(&machine.name)), self.context(declared(machine)));
+        inputs.into_iter().try_for_each(|input| record.apply(input, &context).map(drop))?;
+        record.forecast(order, &context)
+    }
+
     fn context(&self, declared: Declared) -> Context {
         Context { declared, clock: self.clock(), fresh_token: random::token(), fresh_id: random::id() }
     }
@@ -267,6 +274,7 @@ pub fn declared(machine: &Machine) -> Declared {
         protected: machine.is_protected,
         has_trigger: machine.foreign().is_some_and(|foreign| foreign.on_ssh_ready.is_some()),
         in_cluster: machine.membership.is_some(),
+        openshift: machine.openshift().map(|(cluster, _)| cluster.name.clone()),
         steps: machine.steps().map(|step| step.rule.clone()).collect(),
         timeouts: profile.map(|profile| profile.timeouts).unwrap_or_default(),
     }

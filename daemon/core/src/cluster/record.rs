@@ -12,6 +12,8 @@ use crate::{digest::Sha256, name::MachineName, secret::Secret};
 #[serde(default)]
 pub struct ClusterRecord {
     pub founded: Option<Founded>,
+    /// In place of `founded`, for OpenShift.
+    pub installation: Option<super::Installation>,
     /// Until `muster cluster create` or `rebuild`.
     pub destroyed: bool,
 }

@@ -1,4 +1,4 @@
-//! Whether a kubelet may have the serving certificate that it asks for.
+//! Whether a kubelet may have the certificate that it asks for.
 
 use std::net::{IpAddr, Ipv4Addr};
 
@@ -7,9 +7,13 @@ use crate::name::MachineName;
 const USER_PREFIX: &str = "system:node:";
 const GROUP: &str = "system:nodes";
 const SERVER_AUTH: &str = "server auth";
-const USAGES: [&str; 3] = [SERVER_AUTH, "digital signature", "key encipherment"];
+const CLIENT_AUTH: &str = "client auth";
+const OTHER_USAGES: [&str; 2] = ["digital signature", "key encipherment"];
+const BOOTSTRAPPER: &str = "system:serviceaccount:openshift-machine-config-operator:node-bootstrapper";
+const BOOTSTRAPPER_GROUPS: [&str; 3] =
+    ["system:serviceaccounts:openshift-machine-config-operator", "system:serviceaccounts", "system:authenticated"];
 
-/// A CertificateSigningRequest for the signer `kubernetes.io/kubelet-serving`.
+/// A CertificateSigningRequest of a kubelet's.
 #[derive(Debug, Clone)]
 pub struct ServingRequest {
     /// Who sent it, by the API server's word.
@@ -42,7 +46,7 @@ pub enum Mismatch {
     Requester(String),
     #[error("its subject is {0:?}, which is not the node's")]
     Subject(String),
-    #[error("its usages are {0:?}, which are not those of a server")]
+    #[error("its usages are {0:?}, which are not those of its signer")]
     Usages(Vec<String>),
     #[error("it asks for no name or address")]
     Nameless,
@@ -52,6 +56,10 @@ pub enum Mismatch {
     Address(IpAddr),
     #[error("it asks for something that is neither a DNS name nor an address")]
     OtherName,
+    #[error("it was sent by {0:?}, and not by OpenShift's node-bootstrapper with its own groups")]
+    Bootstrapper(String),
+    #[error("it asks for names or addresses, which a client has no use for")]
+    Named,
 }
 
 impl ServingRequest {
@@ -69,14 +77,7 @@ impl ServingRequest {
         if self.requester != user || !self.groups.iter().any(|group| group == GROUP) {
             return Err(Mismatch::Requester(self.requester.clone()));
         }
-        let subject = [format!("CN={user}"), format!("O={GROUP}")];
-        if self.subject.len() != subject.len() || !subject.iter().all(|part| self.subject.contains(part)) {
-            return Err(Mismatch::Subject(self.subject.join(", ")));
-        }
-        let usages = || self.usages.iter().map(String::as_str);
-        if !usages().any(|usage| usage == SERVER_AUTH) || !usages().all(|usage| USAGES.contains(&usage)) {
-            return Err(Mismatch::Usages(self.usages.clone()));
-        }
+        self.check_purpose(&node.name, SERVER_AUTH)?;
         if self.names.is_empty() {
             return Err(Mismatch::Nameless);
         }
@@ -88,6 +89,30 @@ impl ServingRequest {
             AltName::Other => Err(Mismatch::OtherName),
         })
     }
+
+    /// As the first request of a node of OpenShift's, for the certificate with which it logs in.
+    pub fn check_client(&self, node: &MachineName) -> Result<(), Mismatch> {
+        if self.requester != BOOTSTRAPPER || !is_exactly(&self.groups, &BOOTSTRAPPER_GROUPS) {
+            return Err(Mismatch::Bootstrapper(self.requester.clone()));
+        }
+        self.check_purpose(node, CLIENT_AUTH)?;
+        if self.names.is_empty() { Ok(()) } else { Err(Mismatch::Named) }
+    }
+
+    fn check_purpose(&self, node: &MachineName, usage: &str) -> Result<(), Mismatch> {
+        if !is_exactly(&self.subject, &[&format!("CN={USER_PREFIX}{node}"), &format!("O={GROUP}")]) {
+            return Err(Mismatch::Subject(self.subject.join(", ")));
+        }
+        let usages = || self.usages.iter().map(String::as_str);
+        if !usages().any(|it| it == usage) || !usages().all(|it| it == usage || OTHER_USAGES.contains(&it)) {
+            return Err(Mismatch::Usages(self.usages.clone()));
+        }
+        Ok(())
+    }
+}
+
+fn is_exactly(found: &[String], wanted: &[&str]) -> bool {
+    found.len() == wanted.len() && wanted.iter().all(|part| found.iter().any(|it| it == part))
 }
 
 #[cfg(test)]
@@ -131,5 +156,26 @@ mod tests {
         for address in ["10.0.0.6", "::ffff:10.0.0.5"].map(|text| text.parse().unwrap()) {
             assert_eq!(check(|it| it.names.push(AltName::Address(address))), Err(Mismatch::Address(address)));
         }
+    }
+
+    #[test]
+    fn a_client_certificate_goes_only_to_the_bootstrapper_for_one_node() {
+        let check = |change: fn(&mut ServingRequest)| {
+            let mut request = ServingRequest {
+                requester: BOOTSTRAPPER.into(),
+                groups: BOOTSTRAPPER_GROUPS.map(String::from).into(),
+                usages: vec!["digital signature".into(), CLIENT_AUTH.into()],
+                subject: vec!["O=system:nodes".into(), "CN=system:node:n1".into()],
+                names: Vec::new(),
+            };
+            change(&mut request);
+            request.check_client(&"n1".parse().unwrap())
+        };
+        assert_eq!(check(|it| it.usages.push("key encipherment".into())), Ok(()));
+        assert!(matches!(check(|it| it.requester = "system:node:n1".into()), Err(Mismatch::Bootstrapper(_))));
+        assert!(matches!(check(|it| it.groups.push("system:masters".into())), Err(Mismatch::Bootstrapper(_))));
+        assert!(matches!(check(|it| it.subject.push("O=system:masters".into())), Err(Mismatch::Subject(_))));
+        assert!(matches!(check(|it| it.usages.push(SERVER_AUTH.into())), Err(Mismatch::Usages(_))));
+        assert_eq!(check(|it| it.names.push(AltName::Dns("n1".into()))), Err(Mismatch::Named));
     }
 }

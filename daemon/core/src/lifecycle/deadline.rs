@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Change, Clock, Declared, Note, Record, Runtime, Standing, State, Step, Trigger};
+use super::{Change, Clock, Declared, Note, Part, Record, Runtime, Standing, State, Step, Trigger};
 
 pub(super) fn after(start: Timestamp, wait: Duration) -> Timestamp {
     start.checked_add(wait).unwrap_or(Timestamp::MAX)
@@ -37,6 +37,7 @@ impl Record {
         self.order.as_ref().is_some_and(|order| clock.now >= order.expires)
             || self.has_other_cards(declared)
             || self.rescue_is_due(clock)
+            || (self.power.is_put_off && !self.lacks_berth(declared))
             || self.may_leave_installed(declared)
             || self.waits(declared).iter().any(|wait| clock.now >= wait.ends(clock))
     }
@@ -71,6 +72,12 @@ impl Record {
                     "its post-install step to end",
                 )
             })),
+            State::Booting if self.part(declared) == Some(Part::Agent) => {
+                vec![wait(self.since, limits.boot, Some(Step::Boot), "its agent to fetch its root file system")]
+            }
+            State::Installing if self.is_handed_over() => {
+                vec![wait(self.since, limits.install, Some(Step::Install), "OpenShift's installer to make it a node")]
+            }
             State::Booting => vec![wait(self.since, limits.boot, Some(Step::Boot), "the event `ssh-ready`")],
             State::AwaitingInstall if declared.runtime == Some(Runtime::Custom) => match self.trigger() {
                 // It may send no heartbeats, so its silence says nothing.

@@ -3,6 +3,7 @@
 //! [`Record::apply`] is the only way in which a record changes. What the daemon must do next is
 //! read from the record ([`Record::work`], [`Record::deadline`]), so a restart loses nothing.
 
+mod berth;
 mod cards;
 mod deadline;
 mod destroyed;
@@ -30,6 +31,7 @@ use std::net::Ipv4Addr;
 
 use jiff::Timestamp;
 
+pub use berth::{Berth, BerthInput, Part};
 pub use forecast::Forecast;
 pub use foreign::{Trigger, TriggerEnd};
 pub use netboot::Netboot;
@@ -51,7 +53,7 @@ use crate::{
     disk::DiskHint,
     facts::{Facts, InstallId},
     mac::MacAddr,
-    name::MachineName,
+    name::{ClusterName, MachineName},
     secret::Secret,
 };
 
@@ -68,6 +70,8 @@ pub struct Declared {
     /// Its custom runtime waits for the profile's `on_ssh_ready`.
     pub has_trigger: bool,
     pub in_cluster: bool,
+    /// The OpenShift cluster of which it is a member, or the bootstrap machine.
+    pub openshift: Option<ClusterName>,
     /// The profile's, then the cluster's.
     pub steps: Vec<StepRule>,
     pub timeouts: Timeouts,
@@ -157,6 +161,7 @@ pub enum Input {
     /// `muster vm destroy`.
     Destroyed,
     Seat(SeatInput),
+    Berth(BerthInput),
     Power(PowerInput),
 }
 
@@ -235,6 +240,7 @@ impl Record {
             Input::InstalledAs(name) => change.installed_as(name),
             Input::Destroyed => change.destroyed(),
             Input::Seat(input) => change.seat_input(input)?,
+            Input::Berth(input) => change.berth_input(input)?,
             Input::Power(input) => change.power_input(input)?,
             Input::Adopted(facts) => {
                 change.record.facts = Some(*facts);

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Attempt, Change, Declared, Note, Record, Runtime, State, Step};
+use super::{Attempt, Change, Declared, Note, Part, Record, Runtime, State, Step};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Netboot {
@@ -15,9 +15,13 @@ pub enum Netboot {
 impl Record {
     pub fn netboot(&self, declared: &Declared, now: Timestamp) -> Netboot {
         let ordered = !declared.protected && self.order.as_ref().is_some_and(|order| now < order.expires);
+        let part = self.part(declared);
         match declared.runtime {
             _ if self.wants_rescue(now) => Netboot::Rescue,
             None => Netboot::Disk,
+            _ if self.lacks_berth(declared) => Netboot::Disk,
+            _ if part == Some(Part::Agent) && ordered && self.is_to_be_wiped(declared) => Netboot::Runtime,
+            _ if part.is_some_and(Part::is_handed_over) => Netboot::Disk,
             // Booting a custom runtime is as good as ordering it.
             Some(Runtime::Custom) if declared.protected || self.cancelled => Netboot::Disk,
             Some(Runtime::Custom) if (self.held || self.must_leave_first()) && !declared.has_trigger => Netboot::Disk,
@@ -96,8 +100,10 @@ impl Change<'_> {
         if self.record.state == State::Rebooting {
             self.withdraw_instruction();
         }
+        // Nobody reports the end of a write that muster has handed over.
+        let is_unfinished = self.record.state == State::Installing && !self.record.is_handed_over();
         match &mut self.record.install {
-            Some(install) if self.record.state == State::Installing => {
+            Some(install) if is_unfinished => {
                 install.restarted.get_or_insert(self.now);
                 self.notes.push(Note::SentToDiskUnfinished);
             }

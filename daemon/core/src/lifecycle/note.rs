@@ -83,6 +83,8 @@ pub enum Note {
     Dismissed(ClusterName),
     Replaced,
     Destroyed,
+    /// A step that OpenShift takes in place of muster.
+    Berth(String),
     Started {
         doubt: Option<String>,
     },
@@ -132,6 +134,7 @@ impl Note {
             Self::Left(_) | Self::Dismissed(_) => "left",
             Self::Replaced => "replaced",
             Self::Destroyed => "destroyed",
+            Self::Berth(_) => "openshift",
             Self::Started { .. } | Self::Commanded { .. } | Self::Kept(_) | Self::FoundOn | Self::FoundOff => "power",
             Self::Failed(_) => "stopped",
         }
@@ -221,6 +224,7 @@ impl fmt::Display for Note {
             Self::Destroyed => write!(out, "its install is forgotten, since its VM is gone"),
             Self::Started { doubt: None } => write!(out, "switched on, to boot from the network"),
             Self::Started { doubt: Some(doubt) } => write!(out, "switched on; {doubt}"),
+            Self::Berth(what) => out.write_str(what),
             Self::Commanded { action, by } => {
                 let what = match action {
                     Action::On => "switch it on",
@@ -268,6 +272,7 @@ pub enum Hold {
     AskedWithoutDisk(String),
     RescueFirst,
     LeavingFirst,
+    AwaitsCluster(ClusterName),
 }
 
 impl fmt::Display for Hold {
@@ -296,6 +301,7 @@ impl fmt::Display for Hold {
             Self::AskedWithoutDisk(why) => write!(out, "held in its installer, as ordered; it could not go on: {why}"),
             Self::RescueFirst => write!(out, "it writes nothing before its rescue boot; restart it for that"),
             Self::LeavingFirst => write!(out, "it writes nothing before it has left its cluster"),
+            Self::AwaitsCluster(cluster) => out.write_str(&super::berth::awaiting(cluster)),
             Self::NoFacts => write!(out, "its `ssh-ready` lacked the boot id or the disks, so no disk can be chosen"),
         }
     }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{
-    Change, Hold, Instruction, Lapse, Note, Order, Record, Refusal, Runtime, Standing, State, Step, deadline::after,
+    Change, Hold, Instruction, Lapse, Note, Order, Part, Record, Refusal, Runtime, Standing, State, Step,
+    deadline::after,
 };
 
 /// Our runtime sends a heartbeat several times within this.
@@ -23,6 +24,11 @@ impl Record {
         // The next input, whatever it is, first closes an order whose time is up.
         self.order.iter_mut().for_each(|order| order.expires = RESTORED);
         self.power.start = None;
+        for berth in self.berth.iter_mut().chain(&mut self.written_as) {
+            if let Part::Bootstrap { is_reused } = &mut berth.part {
+                *is_reused = false;
+            }
+        }
         // It may have been installed and have joined again since.
         if let Some(seat) = self.seat.as_mut().filter(|seat| seat.is_leaving()) {
             seat.standing = Standing::Member;

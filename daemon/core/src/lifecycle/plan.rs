@@ -1,6 +1,6 @@
 //! What a runtime that is up and waiting should do. This is where disks are kept from harm.
 
-use super::{Change, Hold, Install, Instruction, Note, Runtime, SshTarget, State, Step};
+use super::{Change, Hold, Install, Instruction, Note, Part, Runtime, SshTarget, State, Step};
 use crate::{
     disk::{self, NoDisk},
     facts::{Disk, InstallId},
@@ -68,6 +68,11 @@ impl Change<'_> {
         let order = self.record.order.as_ref().filter(|_| !self.declared.protected);
         if order.is_none() && self.record.install.is_some() {
             return Plan::BackToDisk;
+        }
+        if let Some(cluster) = &self.declared.openshift
+            && self.record.part(self.declared).is_none_or(Part::is_handed_over)
+        {
+            return Plan::Hold(Hold::AwaitsCluster(cluster.clone()));
         }
         let has_boot_id = self.record.boot().is_some_and(|boot| boot.id.is_some());
         let Some(facts) = self.record.facts.as_ref().filter(|_| has_boot_id) else { return Plan::Hold(Hold::NoFacts) };

@@ -15,6 +15,8 @@ pub struct PowerRecord {
     pub held_off: Option<HeldOff>,
     /// It was on at the last look. Kept only where a peer may fence it.
     pub was_on: bool,
+    /// The start waits until its cluster has something for it to boot.
+    pub is_put_off: bool,
 }
 
 /// Bringing an ordered machine to a netboot.
@@ -53,6 +55,8 @@ pub enum Switcher {
     Peer,
     /// Through its own BMC, where that is used for fencing.
     Outsider,
+    /// It was the bootstrap machine.
+    Cluster,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -111,6 +115,7 @@ impl fmt::Display for Switcher {
         out.write_str(match self {
             Self::Operator => "an operator",
             Self::Peer => "a Redfish client",
+            Self::Cluster => "the end of its cluster's bootstrap",
             Self::Outsider => "a fencing peer or a power cut",
         })
     }
@@ -135,7 +140,7 @@ impl Record {
     pub fn due_start(&self) -> Option<StartStage> {
         let stage = self.power.start.as_ref()?.stage;
         // A restart would cut its drain short.
-        let must_wait = self.must_leave_first() && stage != StartStage::Cut;
+        let must_wait = (self.must_leave_first() || self.power.is_put_off) && stage != StartStage::Cut;
         Some(stage).filter(|_| !must_wait && !matches!(stage, StartStage::Made(_)))
     }
 
@@ -278,6 +283,7 @@ impl Change<'_> {
     /// After every input, since an order ends in many ways and a machine may netboot by itself.
     pub(super) fn keep_start_in_step(&mut self) {
         let (is_ordered, is_pending) = (self.record.order.is_some(), self.record.state == State::Pending);
+        self.record.power.is_put_off = is_ordered && self.record.lacks_berth(self.declared);
         let rescue_heard = self.record.in_rescue().map(|boot| boot.heard);
         let Some(start) = &mut self.record.power.start else { return };
         match start.stage {

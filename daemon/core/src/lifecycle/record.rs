@@ -6,7 +6,7 @@ use std::{fmt, net::Ipv4Addr};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Hold, PowerRecord, Progress, Rescue, RescueRequest, Seat, State, Trigger};
+use super::{Berth, Hold, PowerRecord, Progress, Rescue, RescueRequest, Seat, State, Trigger};
 use crate::{
     facts::{Disk, Facts, InstallId},
     mac::MacAddr,
@@ -53,6 +53,9 @@ pub struct Record {
     /// While it is `joining`: when its turn came. Until then no deadline runs.
     pub called: Option<Timestamp>,
     pub power: PowerRecord,
+    /// In OpenShift: what its next write is to make of it, and what its last one has.
+    pub berth: Option<Berth>,
+    pub written_as: Option<Berth>,
 }
 
 /// An operator's order to install.

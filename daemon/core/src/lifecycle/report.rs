@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::{Boot, BootId, Change, HostKey, Install, Instruction, Refusal, Runtime, SshTarget, State, Step};
 use crate::{
-    facts::{Facts, InstallId},
+    facts::{Disk, Facts, InstallId},
     text::{log_tail, printable},
 };
 
@@ -245,21 +245,28 @@ impl Change<'_> {
             Some(Instruction::Install { id, disk, .. }) => (Some(*id), Some((**disk).clone())),
             _ => (None, None),
         };
-        self.withdraw_instruction();
-        let ssh = SshTarget { address: report.peer, port: SSH_PORT, host_keys: Vec::new() };
-        self.record.install = Some(Install { id, disk, began: self.now, completed: false, restarted: None, ssh });
-        self.record.order = None;
-        self.record.installed_under_other_cards = false;
-        self.seat_is_overwritten();
-        (self.record.steps, self.record.is_taken_over) = (super::Progress::from_the_start(), false);
-        if let Some(attempt) = &mut self.record.attempt {
-            attempt.writing = true;
-        }
+        self.record_write(id, disk, report.peer);
         // An event that overtook `failed` on its way must not hide the failure.
         if !self.record.has_failed_for_good() {
             self.enter(State::Installing);
         } else if let Some(failure) = &mut self.record.failure {
             failure.resume = format!("muster install {} --wipe", self.declared.name);
+        }
+    }
+
+    /// Uses up the order and the berth.
+    pub(super) fn record_write(&mut self, id: Option<InstallId>, disk: Option<Disk>, address: Ipv4Addr) {
+        self.withdraw_instruction();
+        let ssh = SshTarget { address, port: SSH_PORT, host_keys: Vec::new() };
+        self.record.install = Some(Install { id, disk, began: self.now, completed: false, restarted: None, ssh });
+        self.record.order = None;
+        self.record.written_as =
+            self.record.berth.take().filter(|it| Some(&it.cluster) == self.declared.openshift.as_ref());
+        self.record.installed_under_other_cards = false;
+        self.seat_is_overwritten();
+        (self.record.steps, self.record.is_taken_over) = (super::Progress::from_the_start(), false);
+        if let Some(attempt) = &mut self.record.attempt {
+            attempt.writing = true;
         }
     }
 

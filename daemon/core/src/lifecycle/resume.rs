@@ -56,7 +56,7 @@ impl Change<'_> {
     pub(super) fn forget_system(&mut self) {
         let is_in_installer = matches!(self.record.state, State::Booting | State::AwaitingInstall | State::Installing);
         if !is_in_installer && !self.runtime_is_waiting() {
-            (self.record.install, self.record.steps) = (None, Progress::default());
+            (self.record.install, self.record.steps, self.record.written_as) = (None, Progress::default(), None);
             self.record.seat.take_if(|seat| seat.standing == Standing::Removed);
             self.enter(State::Pending);
         }

@@ -60,6 +60,13 @@ impl Record {
                 declared.name
             );
         }
+        if let Some(why) = self.berth_in_words(declared) {
+            return why;
+        }
+        if let Some(seen) = self.last_seen.as_ref().filter(|_| self.state == State::Installing && self.is_handed_over())
+        {
+            return format!("OpenShift's installer has it; last seen: {}", seen.what);
+        }
         if let Some(wait) = self.waits(declared).first() {
             return match &self.trouble {
                 Some(trouble) => format!("waiting for {}; last try: {trouble}", wait.expected),

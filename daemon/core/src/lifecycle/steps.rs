@@ -81,7 +81,7 @@ impl Record {
     }
 
     fn is_to_join(&self, declared: &Declared) -> bool {
-        declared.in_cluster && self.standing() != Some(Standing::Dismissed)
+        declared.in_cluster && self.standing() != Some(Standing::Dismissed) && self.may_be_a_node(declared)
     }
 }
 

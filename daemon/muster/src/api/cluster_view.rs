@@ -4,7 +4,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 use muster_core::{
-    cluster::{Ahead, HostPort, Role},
+    cluster::{Ahead, HostPort, Method, Role, Stage},
     lifecycle::{self, Standing},
     name::{ClusterName, MachineName},
 };
@@ -14,7 +14,8 @@ use crate::{
     app::App,
     balancer::ListenerStatus,
     cluster::{self, NodeView},
-    config::Cluster,
+    config::{API_PORT, Cluster, Openshift},
+    openshift::OperatorView,
     tracker::declared,
 };
 
@@ -22,9 +23,13 @@ use crate::{
 pub struct ClusterView {
     pub name: ClusterName,
     pub kind: String,
+    /// OpenShift's.
+    pub method: Option<Method>,
     pub phase: Phase,
     /// Why it is in that phase, or what is awaited.
     pub status: String,
+    /// What may explain the phase `failed`.
+    pub details: Vec<String>,
     pub version: Option<String>,
     pub endpoint: Option<String>,
     pub made: Option<Timestamp>,
@@ -37,9 +42,13 @@ pub struct ClusterView {
 pub enum Phase {
     /// muster did not make it.
     Existing,
-    /// `kubeadm init` has not succeeded yet.
+    /// `kubeadm init` has not succeeded yet, or OpenShift has not been begun.
     Pending,
+    /// This, the next and `Failed` are OpenShift's.
+    Preparing,
+    Bootstrapping,
     Forming,
+    Failed,
     /// Every member has joined, and every manifest is applied.
     Ready,
     Destroyed,
@@ -65,6 +74,7 @@ pub struct ClusterStatus {
     #[serde(flatten)]
     pub cluster: ClusterView,
     pub nodes: Vec<NodeView>,
+    pub operators: Vec<OperatorView>,
     /// Why there are none.
     pub unreachable: Option<String>,
     pub balancer: Vec<ListenerStatus>,
@@ -96,18 +106,20 @@ impl ClusterView {
             .status(name)
             .into_iter()
             .find_map(|it| Some(format!("{} is not served: {}", it.address, it.trouble?)));
-        let trouble = cluster::awaits_rebuild(app, cluster).or(unheld).or(upkeep.trouble).or(awaited);
+        let trouble = cluster::awaits_rebuild(app, cluster).or(unheld.clone()).or(upkeep.trouble).or(awaited);
         let (phase, status) = match founded {
-            _ if !cluster.is_own() => (Phase::Existing, trouble.unwrap_or("every member has joined".to_owned())),
+            _ if !cluster.is_own() => (Phase::Existing, trouble.clone().unwrap_or("every member has joined".to_owned())),
             _ if record.destroyed => (Phase::Destroyed, Ahead::Destroyed(name.clone()).to_string().replacen("its cluster", "it", 1)),
             None if !has_control_plane => (Phase::Pending, Ahead::NoControlPlane(name.clone()).to_string()),
-            None => (Phase::Pending, trouble.unwrap_or_else(|| format!("its members are nodes of an earlier cluster; run `muster resume --from join` on them, or `muster cluster rebuild {name} --wipe`"))),
+            None => (Phase::Pending, trouble.clone().unwrap_or_else(|| format!("its members are nodes of an earlier cluster; run `muster resume --from join` on them, or `muster cluster rebuild {name} --wipe`"))),
             Some(_) if is_furnished && trouble.is_none() => (Phase::Ready, "every member has joined, and every manifest is applied".to_owned()),
-            Some(_) => (Phase::Forming, trouble.unwrap_or("applying its manifests".to_owned())),
+            Some(_) => (Phase::Forming, trouble.clone().unwrap_or("applying its manifests".to_owned())),
         };
-        Self {
+        let view = Self {
             name: name.clone(),
             kind: "kubeadm".to_owned(),
+            method: None,
+            details: Vec::new(),
             phase,
             status,
             version: cluster.version.clone(),
@@ -115,6 +127,44 @@ impl ClusterView {
             made: founded.map(|founded| founded.at),
             joined,
             members: members.into_iter().map(|(_, member)| member).collect(),
+        };
+        match &cluster.openshift {
+            Some(settings) => view.for_openshift(app, settings, unheld, trouble),
+            None => view,
+        }
+    }
+
+    /// `trouble` is that of the balancer or of a member.
+    fn for_openshift(self, app: &App, settings: &Openshift, unheld: Option<String>, trouble: Option<String>) -> Self {
+        let (name, record) = (&self.name, app.tracker.cluster(&self.name));
+        let installation = record.installation.as_ref().filter(|_| self.phase != Phase::Existing);
+        let awaited = unheld.or(app.openshift.awaited(name));
+        let stall = installation.and_then(|it| it.stall.clone());
+        let phase = match installation.map(|it| it.stage) {
+            _ if stall.is_some() => Phase::Failed,
+            None => self.phase,
+            Some(Stage::Preparing) => Phase::Preparing,
+            Some(Stage::Bootstrapping) => Phase::Bootstrapping,
+            Some(Stage::Finishing) => Phase::Forming,
+            Some(Stage::Ready) => Phase::Ready,
+        };
+        let status = match (phase, &stall) {
+            (_, Some(stall)) => stall.cause.clone(),
+            (Phase::Pending, _) => format!("waiting for `muster cluster create {name}`"),
+            (Phase::Destroyed, _) => format!("it is destroyed; `muster cluster rebuild {name} --wipe` makes a new one"),
+            (Phase::Ready | Phase::Existing, _) => awaited.or(trouble).unwrap_or("every member has joined".to_owned()),
+            _ => awaited.unwrap_or("muster is looking at it".to_owned()),
+        };
+        Self {
+            kind: "openshift".to_owned(),
+            method: (phase != Phase::Existing).then(|| installation.map_or(settings.method, |it| it.method)),
+            phase,
+            status,
+            details: stall.map(|stall| stall.details).unwrap_or_default(),
+            version: installation.and_then(|it| it.version.clone()).or(self.version),
+            endpoint: Some(format!("api.{}:{API_PORT}", settings.domain)),
+            made: installation.filter(|it| it.is_past_bootstrap()).map(|it| it.began),
+            ..self
         }
     }
 }

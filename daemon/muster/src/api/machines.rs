@@ -1,6 +1,6 @@
 //! Which machines there are: the declared and the discovered.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{net::SocketAddrV4, path::PathBuf, sync::Arc};
 
 use axum::{
     Json,
@@ -9,6 +9,7 @@ use axum::{
 use muster_core::{
     discovery::Discovered,
     lifecycle::{self, SshTarget},
+    secret::Secret,
 };
 use serde::{Deserialize, Serialize};
 
@@ -16,12 +17,14 @@ use super::{ApiError, Done, MachineView};
 use crate::{
     app::App,
     config::{Machine, NewMachine},
+    render::{self, Setup, Urls},
     roster,
     ssh::Login,
     store::{
         StoreError,
         step_logs::{self, StepLog},
     },
+    tracker::declared,
 };
 
 pub(super) enum Known {
@@ -111,13 +114,32 @@ pub(super) async fn ssh_access(State(app): State<App>, Path(who): Path<String>) 
         _ if record.in_rescue().is_some() => access(target.clone(), Login::OURS),
         _ if !is_installed_system => access(target.clone(), Login::to_runtime(&machine)),
         state if state.has_reached(lifecycle::State::Installed) => {
-            access(app.present_address(&machine, target), Login::to_system(&machine))
+            access(app.present_address(&machine, target), Login::to_system(&machine, &record))
         }
-        _ => access(target.clone(), Login::to_system(&machine)),
+        _ => access(target.clone(), Login::to_system(&machine, &record)),
     })
 }
 
 pub(super) async fn logs(State(app): State<App>, Path(who): Path<String>) -> Result<Json<Vec<StepLog>>, ApiError> {
     let name = declared_machine(&app, who).await?.name.clone();
     Ok(Json(app.store.run(move |db| step_logs::of(db, &name)).await?))
+}
+
+/// With the token of its berth.
+pub(super) async fn guestinfo(State(app): State<App>, Path(name): Path<String>) -> Result<Json<Secret>, ApiError> {
+    let machine = declared_machine(&app, name).await?;
+    let (config, record, layout) = (app.config(), app.tracker.record(&machine.name), app.layout.borrow().clone());
+    let berth = record.berth.as_ref().filter(|berth| !berth.part.is_handed_over());
+    let beside = app.addresses(&machine).into_iter().find_map(|address| layout.endpoint_beside(address));
+    let (Some(berth), Some(profile), Some(at)) = (berth, &machine.profile, beside.or(layout.endpoints.first())) else {
+        let why = match record.install {
+            Some(_) if record.order.is_none() => {
+                format!("it has been installed; run `muster install {} --wipe --no-power` first", machine.name)
+            }
+            _ => record.status(&declared(&machine)),
+        };
+        return Err(ApiError::NoBerth(machine.name.clone(), why));
+    };
+    let urls = Urls::new(SocketAddrV4::new(at.address, config.server.http_port), &machine.name, &berth.token);
+    Ok(Json(Secret::new(render::guestinfo(&Setup { urls, ..Setup::preview(&config, &machine, profile) }, &layout))))
 }

@@ -20,7 +20,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-pub use cluster_view::{ClusterStatus, ClusterView};
+pub use cluster_view::{ClusterStatus, ClusterView, Phase};
 pub use explain::{Explanation, Moment};
 pub use face::FaceView;
 use jiff::Timestamp;
@@ -71,6 +71,7 @@ pub fn routes(app: App) -> Router {
         .route("/v1/machines/{name}/power", post(power::request))
         .route("/v1/machines/{name}/logs", get(machines::logs))
         .route("/v1/machines/{name}/ssh", get(machines::ssh_access))
+        .route("/v1/machines/{name}/guestinfo", get(machines::guestinfo))
         .route("/v1/explain/{who}", get(explain::explain))
         .route("/v1/networks", get(networks::list))
         .route("/v1/cluster-checks", get(async |State(app): State<App>| Json(crate::cluster::check_all(&app).await)))
@@ -97,8 +98,16 @@ enum ApiError {
     NotDeclared(MacAddr),
     #[error("no cluster is named {0:?}; `muster cluster list` shows those that the daemon knows")]
     NoSuchCluster(String),
-    #[error("cluster {name} has no kubeconfig now: {why}")]
-    NoKubeconfig { name: ClusterName, why: String },
+    #[error("cluster {name} has no {what} now: {why}")]
+    NoCredential { name: ClusterName, what: &'static str, why: String },
+    #[error(
+        "for a kubeadm cluster, `create` orders nothing and takes no flags; `muster cluster rebuild {0} --wipe` does"
+    )]
+    OrdersNothing(ClusterName),
+    #[error("{0} has no Ignition to point to now: {1}")]
+    NoBerth(MachineName, String),
+    #[error("{}", chain(.0))]
+    Openshift(#[from] crate::openshift::Error),
     #[error("a rebuild erases every member's disk; to do that, run `muster cluster rebuild {0} --wipe`")]
     NeedsWipe(ClusterName),
     #[error("the daemon's configuration gives {0} other MACs than these; put them in its file first")]
@@ -143,7 +152,10 @@ impl IntoResponse for ApiError {
             | Self::CannotRestart { .. }
             | Self::Power(_)
             | Self::Vm(_)
-            | Self::NoKubeconfig { .. }
+            | Self::NoCredential { .. }
+            | Self::OrdersNothing(_)
+            | Self::NoBerth(..)
+            | Self::Openshift(_)
             | Self::NeedsWipe(_)
             | Self::OtherCards(_)
             | Self::Cluster(_)

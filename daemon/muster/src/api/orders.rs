@@ -9,7 +9,7 @@ use axum::{
 use futures_util::future::OptionFuture;
 use muster_core::{
     firmware::Arch,
-    lifecycle::{Forecast, Input, Instruction, Note, PowerInput, ResumeFrom, SeatInput},
+    lifecycle::{Input, Note, PowerInput, ResumeFrom, SeatInput},
     mac::MacAddr,
 };
 use serde::{Deserialize, Serialize};
@@ -72,14 +72,19 @@ async fn give(app: App, machine: Arc<Machine>, order: Input, options: InstallOpt
         true => cluster::check_may_leave(&app, &machine, Life::MayBeUp, options.force).await?,
         false => None,
     };
-    let is_started = machine.bmc.is_some() && !options.no_power;
+    // Its cluster's own installer switches it, until that has made the cluster.
+    let is_left_to_ironic = machine.openshift().is_some_and(|(cluster, settings)| {
+        let record = app.tracker.cluster(&cluster.name);
+        settings.provisioner.is_some() && !record.installation.as_ref().is_some_and(|it| it.is_past_bootstrap())
+    });
+    let is_started = machine.bmc.is_some() && !options.no_power && !is_left_to_ironic;
     if is_started && leaving.is_some() {
         check_answers(&app, [machine.clone()].into_iter()).await?;
     }
     if options.dry_run {
         let start = is_started.then(|| "it would be switched on or restarted, unless its installer is up".to_owned());
         let leaving = leaving.map(|leaving| format!("it would first leave cluster {}", leaving.cluster));
-        let note = format!("dry run, nothing is changed: {}", in_words(forecast, options.wipe, options.hold));
+        let note = format!("dry run, nothing is changed: {}", forecast.in_words(options.wipe, options.hold));
         return Ok(Done::new(&app, &machine, [note].into_iter().chain(leaving).chain(start).collect()));
     }
     let mut batch = seating(&machine, leaving.as_ref()).with(&machine, order);
@@ -189,21 +194,4 @@ pub(super) async fn command(
     let machine = declared_machine(&app, name).await?;
     let notes = app.tracker.apply(&machine, input).await?.notes.iter().map(ToString::to_string).collect();
     Ok(Json(Done::new(&app, &machine, notes)))
-}
-
-pub(super) fn in_words(forecast: Forecast, wipe: bool, hold: bool) -> String {
-    match forecast {
-        _ if hold => "it would boot its installer and wait there, writing nothing".to_owned(),
-        Forecast::Writes(Instruction::Install { disk, wipe, wipe_disks, .. }) => {
-            let others: String = wipe_disks.iter().map(|other| format!(" and {other}")).collect();
-            let verb = if wipe { "wipe" } else { "install on" };
-            format!("going by its disks as last probed, it would {verb} {disk}{others}")
-        }
-        Forecast::WritesNothing(status) => format!("going by its disks as last probed, it would not write: {status}"),
-        Forecast::Writes(_) | Forecast::DisksUnknown => {
-            let what = if wipe { "wipe the disk chosen then" } else { "install if every disk is blank" };
-            format!("at its next netboot it would {what}; its disks are not known yet, and `--hold` would show them")
-        }
-        Forecast::Unguarded => "it would boot its custom installer, which chooses its own disk".to_owned(),
-    }
 }

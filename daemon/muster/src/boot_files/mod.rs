@@ -1,6 +1,7 @@
 //! What a netboot fetches, decided once for TFTP and HTTP. Every request leaves its mark for
 //! `muster explain`.
 
+mod agent;
 mod download;
 mod name;
 mod ramdisk;
@@ -19,6 +20,7 @@ use muster_core::{
     lifecycle::Input,
     mac::MacAddr,
     name::MachineName,
+    secret::Secret,
     trail::{Channel, File, Outcome, Step},
 };
 pub use name::Name;
@@ -43,6 +45,7 @@ pub struct Visit {
     /// It only looks, and nothing may change or be noted.
     is_peek: bool,
     client: Option<ClientId>,
+    token: Option<Secret>,
 }
 
 pub enum Content {
@@ -74,7 +77,7 @@ impl Denial {
 impl Visit {
     pub fn new(app: &App, peer: Ipv4Addr, server: Ipv4Addr, channel: Channel) -> Self {
         let server = SocketAddrV4::new(server, app.config().server.http_port);
-        Self { app: app.clone(), peer, server, channel, is_peek: false, client: app.client_at(peer) }
+        Self { app: app.clone(), peer, server, channel, is_peek: false, client: app.client_at(peer), token: None }
     }
 
     pub fn peeking(self, is_peek: bool) -> Self {
@@ -104,8 +107,15 @@ impl Visit {
                     BootFile::Initrd(index) => File::Initrd(index),
                     BootFile::Rootfs => File::Rootfs,
                 };
-                let stored = self.app.boot_file(machine, arch, file).await.ok_or(Denial::NotFound)?;
-                let stored = stored.map_err(|error| chain(&error));
+                let stored = match self.token {
+                    Some(_) if machine.openshift().is_some() => match self.agent_file(machine, file).await {
+                        Err(Denial::Unavailable(why)) => Err(why),
+                        found => Ok(found?),
+                    },
+                    _ => {
+                        self.app.boot_file(machine, arch, file).await.ok_or(Denial::NotFound)?.map_err(|it| chain(&it))
+                    }
+                };
                 self.tell_lifecycle(machine, file, stored.as_ref().err()).await?;
                 let content = stored.map(|stored| Content::Stored(stored, self.download(traced.clone())));
                 (traced, content.map_err(Denial::Unavailable))

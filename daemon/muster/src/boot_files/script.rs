@@ -64,7 +64,8 @@ impl Visit {
                 let through_shim = self.needs_shim(Some(profile), arch);
                 let config = self.app.config();
                 let domain = config.server.domain.as_ref();
-                RuntimeBoot { name, domain, profile, urls: &urls, arch, mac, through_shim }.script(dialect)
+                let agent = self.agent_arguments(&machine);
+                RuntimeBoot { name, domain, profile, urls: &urls, arch, mac, through_shim, agent }.script(dialect)
             }
         };
         script.map(Content::Text).map_err(Denial::unavailable)

@@ -272,6 +272,8 @@ pub(super) enum Document {
     Order,
     /// The answers for Ubuntu's installer, or what an image with cloud-init is given
     UserData,
+    /// The properties of a clone of CoreOS on vSphere, for a machine of OpenShift's
+    Guestinfo,
 }
 
 fn name_or_mac(text: &str) -> Result<MachineName, BadName> {

@@ -2,19 +2,27 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use muster_core::{
     facts::{Disk, InstallId},
     firmware::Arch,
     lifecycle::BootId,
     name::MachineName,
+    secret::Secret,
     text::byte_size,
 };
 
-use super::{arguments::Document, output, owner::become_owner};
+use super::{
+    arguments::Document,
+    client::{Client, ClientError},
+    output,
+    owner::become_owner,
+};
 use crate::{
     config::{self, Installer},
     images::{self, ramdisk},
+    net::Layout,
+    openshift,
     render::{
         self, Dialect, RuntimeBoot, Setup,
         runtime::{self, Action, InstallDetails},
@@ -26,6 +34,11 @@ pub(super) fn check(path: &Path) -> anyhow::Result<()> {
     render::check(&config)?;
     crate::cluster::check_local_manifests(&config)?;
     config::cloud::check(&config)?.iter().for_each(|doubt| eprintln!("warning: {doubt}"));
+    for cluster in config.clusters.values() {
+        for obstacle in openshift::obstacles(&config, cluster) {
+            eprintln!("warning: cluster {} cannot be created yet: {obstacle}", cluster.name);
+        }
+    }
     let counts = [
         ("network", config.networks.len()),
         ("image", config.images.len()),
@@ -49,6 +62,7 @@ pub(super) fn render(path: &Path, name: &MachineName, document: Document) -> any
         _ if profile.installer == Installer::Custom => {
             bail!("{name} has a custom installer, whose only documents are `ipxe` and `grub`")
         }
+        Document::Guestinfo => return output::line(&render::guestinfo(&setup, &Layout::new(&config, &[]))),
         Document::Order => return output::line(&sample_order(&setup)?),
         Document::Runtime => render::Document::Runtime,
         Document::Kickstart => render::Document::Kickstart,
@@ -62,6 +76,17 @@ pub(super) fn render(path: &Path, name: &MachineName, document: Document) -> any
         bail!("{name} is installed by {}, which takes `{}` and no {wanted}", profile.installer, its_own[0]);
     }
     output::line(&wanted.render(&setup)?)
+}
+
+/// Only the daemon knows its address and the token, so it is asked if it runs.
+pub(super) async fn guestinfo(path: &Path, name: &MachineName) -> anyhow::Result<()> {
+    let config = config::preview(path)?;
+    let is_other = config.machines.get(name).is_some_and(|machine| machine.openshift().is_none());
+    ensure!(!is_other, "{name} is in no OpenShift cluster, so it has no Ignition to point to");
+    match Client::new(config.server.socket).get::<Secret>(&format!("/v1/machines/{name}/guestinfo")).await {
+        Err(ClientError::Down(_)) => render(path, name, Document::Guestinfo),
+        answer => output::line(answer?.expose()),
+    }
 }
 
 fn sample_order(setup: &Setup) -> Result<String, render::RenderError> {

@@ -31,7 +31,7 @@ mod wait;
 
 use std::{io::IsTerminal, path::Path, process::ExitCode};
 
-use arguments::{Arguments, Command, ImageCommand, MachineCommand, OneBoot, ResumePoint};
+use arguments::{Arguments, Command, Document, ImageCommand, MachineCommand, OneBoot, ResumePoint};
 use clap::Parser;
 use client::Client;
 
@@ -67,6 +67,7 @@ async fn run(config_path: &Path, command: Command) -> anyhow::Result<ExitCode> {
         Command::Restore { file } => backup::restore(config_path, &file)?,
         Command::Check => local::check(config_path)?,
         Command::Doctor(format) => return doctor::run(config_path, format).await,
+        Command::Render { name, document: Document::Guestinfo } => local::guestinfo(config_path, &name).await?,
         Command::Render { name, document } => local::render(config_path, &name, document)?,
         Command::DhcpConfig(wanted) => dhcp_config::print(config_path, wanted).await?,
         Command::Image(ImageCommand::List(format)) => image::list(config_path, format)?,

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Only those on the cluster's network, where it names one. `login` is where muster finds the machine.
-pub(super) fn in_cluster(app: &App, machine: &Machine, cluster: &Cluster, login: &SshTarget) -> Vec<Ipv4Addr> {
+pub fn in_cluster(app: &App, machine: &Machine, cluster: &Cluster, login: &SshTarget) -> Vec<Ipv4Addr> {
     let known = app.all_addresses(machine).into_iter();
     let Some(network) = &cluster.network else { return [login.address].into_iter().chain(known).collect() };
     let subnet = app.layout.borrow().subnet_of(&app.config(), network);
@@ -50,7 +50,17 @@ pub(super) fn control_planes(app: &App, cluster: &ClusterName) -> Vec<(Arc<Machi
     app.config().machines.values().filter_map(located).collect()
 }
 
-pub(super) async fn serves_api(app: &App, machine: &Machine) -> bool {
+/// Where a cluster that muster makes may answer.
+pub(super) fn api_servers(app: &App, cluster: &Cluster) -> Vec<Ipv4Addr> {
+    if cluster.openshift.is_none() {
+        return control_planes(app, &cluster.name).into_iter().map(|(_, login)| login.address).collect();
+    }
+    let config = app.config();
+    let declared = config.members(&cluster.name).filter(|(_, role)| *role == Role::ControlPlane);
+    declared.flat_map(|(machine, _)| app.all_addresses(machine)).chain(cluster.balancing.api_vip).collect()
+}
+
+pub async fn serves_api(app: &App, machine: &Machine) -> bool {
     let servers = app.all_addresses(machine).into_iter().map(|address| HostPort::new(address, API_PORT));
     join_all(servers.map(Route::is_served)).await.contains(&true)
 }

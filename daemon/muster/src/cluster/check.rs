@@ -28,6 +28,11 @@ pub async fn check_all(app: &App) -> Vec<ClusterCheck> {
 }
 
 async fn check(app: &App, cluster: &Cluster) -> ClusterCheck {
+    if cluster.openshift.is_some() {
+        let is_asked = super::departure::living(app, &cluster.name).is_some();
+        let nodes = if is_asked { super::nodes(app, cluster).await } else { Ok(Vec::new()) };
+        return ClusterCheck { name: cluster.name.clone(), obstacle: nodes.err() };
+    }
     if cluster.is_own() && app.tracker.cluster(&cluster.name).founded.is_none() {
         let has_control_plane = app.config().members(&cluster.name).any(|(_, role)| role == Role::ControlPlane);
         let lack = (!has_control_plane).then(|| Ahead::NoControlPlane(cluster.name.clone()).to_string());

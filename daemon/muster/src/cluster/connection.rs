@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::select_ok;
 use kube::{Client, client::ConfigExt, config::Kubeconfig};
-use muster_core::cluster::HostPort;
+use muster_core::{cluster::HostPort, secret::Secret};
 use rustls::pki_types::ServerName;
 
 use super::{addresses, control_host, control_plane::ControlPlane, error::JoinError, route::Route};
@@ -54,7 +54,15 @@ impl ControlPlane {
     /// endpoint is for a controller that cannot reach them.
     async fn connect_to_own(app: &App, cluster: &Cluster) -> Result<Self, JoinError> {
         let record = app.tracker.cluster(&cluster.name);
-        let stored = &record.founded.as_ref().ok_or(JoinError::Unborn)?.kubeconfig;
+        let stored = match cluster.openshift {
+            Some(_) => record.installation.as_ref().and_then(|installation| installation.kubeconfig.as_ref()),
+            None => record.founded.as_ref().map(|founded| &founded.kubeconfig),
+        };
+        Self::connect_as(app, cluster, stored.ok_or(JoinError::Unborn)?).await
+    }
+
+    /// To the machines of a cluster that muster makes, with this kubeconfig.
+    pub async fn connect_as(app: &App, cluster: &Cluster, stored: &Secret) -> Result<Self, JoinError> {
         let unusable = |reason| JoinError::Kubeconfig { origin: "that muster keeps".to_owned(), reason };
         let kubeconfig = Kubeconfig::from_yaml(stored.expose()).ok().and_then(control_host::only_embedded);
         let config =
@@ -69,10 +77,12 @@ impl ControlPlane {
             control_plane.require_ready().await.map(|()| control_plane)
         };
         // Each control plane's certificate has the endpoint's name.
-        let direct = addresses::control_planes(app, &cluster.name).into_iter();
-        let direct = direct.map(|(_, login)| Route { to: HostPort::new(login.address, API_PORT), ..endpoint.clone() });
+        let direct = addresses::api_servers(app, cluster).into_iter();
+        let direct = direct.map(|address| Route { to: HostPort::new(address, API_PORT), ..endpoint.clone() });
         match first_success(direct.map(&ready).collect()).await {
             Some(Ok(control_plane)) => Ok(control_plane),
+            // Its endpoint is among those, and this host may not know it by name.
+            Some(Err(error)) if cluster.openshift.is_some() => Err(error),
             Some(Err(error)) => ready(endpoint.clone()).await.or(Err(error)),
             None => ready(endpoint.clone()).await,
         }

@@ -14,15 +14,15 @@ use super::{
     route::Route,
 };
 
-pub(super) struct ControlPlane {
+pub struct ControlPlane {
     pub client: Client,
-    pub route: Route,
+    pub(super) route: Route,
     /// The one that it showed on that route.
     pub certificate: CertificateDer<'static>,
     /// What that certificate was verified against, in DER.
     pub authorities: Vec<Vec<u8>>,
     /// Held so that others can share it.
-    pub _login: Option<Arc<AdminLogin>>,
+    pub(super) _login: Option<Arc<AdminLogin>>,
 }
 
 impl ControlPlane {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kube::api::DeleteParams;
 use muster_core::{
-    cluster::Role,
+    cluster::{Installation, Role},
     lifecycle::{Departure, DepartureEnd},
     name::{ClusterName, MachineName},
 };
@@ -29,7 +29,9 @@ pub async fn depart(app: &App, machine: &Machine, departure: &Departure) -> Depa
 /// There is nothing to leave of a cluster that is not declared, or not made yet.
 pub(super) fn living(app: &App, name: &ClusterName) -> Option<Arc<Cluster>> {
     let cluster = app.config().clusters.get(name).cloned();
-    cluster.filter(|cluster| !cluster.is_own() || app.tracker.cluster(name).founded.is_some())
+    let record = app.tracker.cluster(name);
+    let is_made = record.founded.is_some() || record.installation.as_ref().is_some_and(Installation::is_past_bootstrap);
+    cluster.filter(|cluster| !cluster.is_own() || is_made)
 }
 
 async fn try_depart(app: &App, machine: &Machine, cluster: &Cluster, departure: &Departure) -> Result<(), JoinError> {
@@ -50,7 +52,11 @@ async fn try_depart(app: &App, machine: &Machine, cluster: &Cluster, departure: 
         let named = removed.and_then(|member| member.name.parse::<MachineName>().ok());
         former_name = named.filter(|name| !app.config().machines.contains_key(name));
     }
-    let nodes = ControlPlane::connect(app, cluster).await?.nodes();
+    let control_plane = ControlPlane::connect(app, cluster).await?;
+    if has_etcd && cluster.openshift.is_some() {
+        super::openshift_etcd::make_way(app, cluster, &control_plane, &machine.name).await?;
+    }
+    let nodes = control_plane.nodes();
     for name in former_name.iter().chain([&machine.name]) {
         match nodes.delete(name.as_str(), &DeleteParams::default()).await {
             Err(kube::Error::Api(status)) if status.code == 404 => {}

@@ -47,7 +47,7 @@ impl Discovery {
 
 impl ControlPlane {
     /// Never from our own kubeconfig, whose server may be one that only we can reach.
-    pub async fn discovery(&self, cluster: &Cluster) -> Result<Discovery, JoinError> {
+    pub(super) async fn discovery(&self, cluster: &Cluster) -> Result<Discovery, JoinError> {
         let mut discovery = Discovery::read(self.cluster_info().await?.get("kubeconfig").map_or("", String::as_str))?;
         if let Some(given) = &cluster.api_endpoint {
             discovery.endpoint = given.clone();

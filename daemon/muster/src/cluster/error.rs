@@ -11,7 +11,7 @@ use muster_core::{
 use crate::{error::chain, ssh::SshError, tracker::ApplyError};
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum JoinError {
+pub enum JoinError {
     #[error("it is no longer a member of a cluster; give it `cluster` again")]
     NoCluster,
     #[error("cannot use the kubeconfig {origin}: {reason}")]
@@ -126,6 +126,8 @@ pub(super) enum JoinError {
     Eviction { pod: String, message: String },
     #[error("waiting for the pod {0} to end")]
     PodEnding(String),
+    #[error("Pacemaker runs this cluster's etcd, so a node is replaced by Red Hat's procedure for two nodes")]
+    Pacemaker,
     #[error("cannot record its progress")]
     Store(#[from] ApplyError),
     #[error("{0}")]
@@ -170,7 +172,7 @@ impl From<JoinError> for Outcome {
     }
 }
 
-pub(super) fn api_error(action: &'static str) -> impl Fn(kube::Error) -> JoinError {
+pub fn api_error(action: &'static str) -> impl Fn(kube::Error) -> JoinError {
     move |error| match error {
         kube::Error::Api(status) if matches!(status.code, 401 | 403) => {
             JoinError::Forbidden { action, message: status.message }

@@ -46,23 +46,31 @@ impl Etcd {
         let keys = timeout(PATIENCE, session.run(READ_KEYS, &[])).await;
         let keys =
             keys.map_err(|_| JoinError::Etcd("its keys cannot be read".to_owned()))?.map_err(JoinError::ControlHost)?;
-        let cluster =
-            json!({"server": format!("https://{address}:{PORT}"), "certificate-authority-data": keys.value("ca.crt")});
-        let user = json!({
-            "client-certificate-data": keys.value("healthcheck-client.crt"),
-            "client-key-data": keys.value("healthcheck-client.key"),
-        });
+        let files = ["ca.crt", "healthcheck-client.crt", "healthcheck-client.key"].map(|name| keys.value(name));
+        let ([Some(authority), Some(certificate), Some(key)], 0) = (files, keys.status) else {
+            return Err(JoinError::Etcd("/etc/kubernetes/pki/etcd lacks its keys".to_owned()));
+        };
+        Self::with_keys(Some(session.clone()), address, [authority, certificate, key]).await
+    }
+
+    /// The authority, and the client's certificate and key, each as PEM in base64.
+    pub async fn with_keys(
+        through: Option<Arc<Session>>,
+        address: Ipv4Addr,
+        [authority, certificate, key]: [&str; 3],
+    ) -> Result<Self, JoinError> {
+        let cluster = json!({"server": format!("https://{address}:{PORT}"), "certificate-authority-data": authority});
+        let user = json!({"client-certificate-data": certificate, "client-key-data": key});
         let kubeconfig = json!({
             "clusters": [{"name": "etcd", "cluster": cluster}],
             "users": [{"name": "etcd", "user": user}],
             "contexts": [{"name": "etcd", "context": {"cluster": "etcd", "user": "etcd"}}],
             "current-context": "etcd",
         });
-        let kubeconfig = serde_json::from_value(kubeconfig).ok().filter(|_| keys.status == 0);
         let kubeconfig =
-            kubeconfig.ok_or_else(|| JoinError::Etcd("/etc/kubernetes/pki/etcd lacks its keys".to_owned()))?;
+            serde_json::from_value(kubeconfig).map_err(|_| JoinError::Etcd("its keys are damaged".to_owned()))?;
         let config = kubeconfig::configure(kubeconfig).await.map_err(JoinError::Etcd)?;
-        let route = named_route(&config, Some(session.clone())).map_err(JoinError::Etcd)?;
+        let route = named_route(&config, through).map_err(JoinError::Etcd)?;
         Ok(Self(if route.certificate().await.is_ok() { route } else { Route { through: None, ..route } }))
     }
 

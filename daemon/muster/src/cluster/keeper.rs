@@ -78,6 +78,10 @@ async fn keep(app: &App, cluster: &Cluster) {
 }
 
 async fn bring_into_line(app: &App, cluster: &Cluster, made: Option<Founded>) -> Result<(), String> {
+    // Its manifests are part of its install.
+    if cluster.openshift.is_some() {
+        return mark_nodes(app, cluster).await;
+    }
     let Some(made) = made else {
         // So that a mistake shows before any machine waits for it.
         for manifest in manifests::of(cluster).iter().filter(|_| !app.tracker.cluster(&cluster.name).destroyed) {

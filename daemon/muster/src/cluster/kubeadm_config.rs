@@ -159,7 +159,7 @@ fn merged<const N: usize>(cluster: &Cluster, documents: [Value; N]) -> Secret {
 }
 
 /// Tables are merged, lists joined, and anything else replaced.
-fn merge(ours: &mut Value, given: &Value) {
+pub fn merge(ours: &mut Value, given: &Value) {
     match (ours, given) {
         (Value::Object(ours), Value::Object(given)) => {
             given.iter().for_each(|(key, value)| merge(ours.entry(key).or_insert(Value::Null), value));

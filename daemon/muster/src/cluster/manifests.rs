@@ -48,6 +48,15 @@ pub(super) fn of(cluster: &Cluster) -> Vec<Manifest> {
     cni.into_iter().chain(blueprint.manifests.iter().map(|source| manifest(source.clone(), None, false))).collect()
 }
 
+/// The objects of all of them, in order.
+pub async fn load_manifests(cluster: &Cluster, store: &ImageStore) -> Result<Vec<Value>, BadManifest> {
+    let mut objects = Vec::new();
+    for manifest in of(cluster) {
+        objects.extend(manifest.load(store, true).await?.list);
+    }
+    Ok(objects)
+}
+
 /// Downloads nothing.
 pub fn check_local_manifests(config: &Config) -> Result<(), BadManifest> {
     let mut all = config.clusters.values().flat_map(|cluster| of(cluster));

@@ -1,4 +1,5 @@
-//! Making kubeadm clusters, and taking installed machines into them and out again.
+//! Making kubeadm clusters and taking installed machines into them; and, for any cluster, its API server, its nodes
+//! and taking them out again.
 
 mod addresses;
 mod apply;
@@ -22,6 +23,7 @@ mod leave_check;
 mod manifests;
 mod node;
 mod node_log;
+mod openshift_etcd;
 mod orders;
 mod renewal;
 mod route;
@@ -34,18 +36,23 @@ mod usher;
 
 use std::{collections::HashMap, sync::Mutex};
 
+pub use addresses::{in_cluster, serves_api};
 pub use check::{CHECK_TIMEOUT, ClusterCheck, check_all};
+pub use control_plane::ControlPlane;
 pub use departure::depart;
 pub use discovery::endpoint_of;
+pub use error::{JoinError, api_error};
 pub use founding::awaits_rebuild;
 pub use join::join;
 pub use keeper::upkeep;
+pub use kubeadm_config::merge;
 pub use leave_check::{CannotLeave, Leaving, check_may_leave, may_be_control_plane};
-pub use manifests::check_local_manifests;
+pub use manifests::{BadManifest, check_local_manifests, load_manifests};
 use muster_core::name::ClusterName;
-pub use node::{NodeView, nodes};
+pub use node::{NodeView, nodes, readiness};
 pub use node_log::last_log_lines;
-pub use orders::{OrderError, create, destroy, rebuild};
+pub use openshift_etcd::guard_quorum;
+pub use orders::{OrderError, create, destroy, giving_up, rebuild};
 pub use sponsor::Life;
 
 use crate::app::App;

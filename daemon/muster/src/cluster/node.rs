@@ -40,8 +40,10 @@ struct Applied {
 }
 
 impl Applied {
-    fn by_kubeadm(role: Role) -> Self {
-        let taints = CONTROL_PLANE_TAINT.parse().into_iter().filter(|_| role == Role::ControlPlane).collect();
+    /// OpenShift looks after its own taints.
+    fn by_kubeadm(Membership { cluster, role, .. }: &Membership) -> Self {
+        let is_tainted = *role == Role::ControlPlane && cluster.openshift.is_none();
+        let taints = CONTROL_PLANE_TAINT.parse().into_iter().filter(|_| is_tainted).collect();
         Self { labels: BTreeMap::new(), taints }
     }
 }
@@ -107,10 +109,10 @@ impl ControlPlane {
 }
 
 /// The patch, if the configuration has changed since the last. What others have set stays.
-fn marking(node: &Node, Membership { role, marks, .. }: &Membership) -> Option<Value> {
+fn marking(node: &Node, membership @ Membership { marks, .. }: &Membership) -> Option<Value> {
     let before = node.annotations().get(MARKS).and_then(|text| serde_json::from_str(text).ok());
-    let before: Applied = before.unwrap_or_else(|| Applied::by_kubeadm(*role));
-    let taints = marks.taints.clone().unwrap_or_else(|| Applied::by_kubeadm(*role).taints);
+    let before: Applied = before.unwrap_or_else(|| Applied::by_kubeadm(membership));
+    let taints = marks.taints.clone().unwrap_or_else(|| Applied::by_kubeadm(membership).taints);
     let wanted = Applied { labels: marks.labels.clone(), taints };
     if wanted == before {
         return None;
@@ -136,7 +138,7 @@ fn is_cordoned(node: &Node) -> bool {
 }
 
 /// `Err` is why not.
-pub(super) fn readiness(node: &Node) -> Result<(), String> {
+pub fn readiness(node: &Node) -> Result<(), String> {
     let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
     match conditions.find(|condition| condition.type_ == "Ready") {
         Some(NodeCondition { status, .. }) if status == "True" => Ok(()),

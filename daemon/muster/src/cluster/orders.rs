@@ -85,7 +85,7 @@ pub async fn rebuild(
     let _turn = app.reconfiguring.lock().await;
     let forecasts = self::members(app, cluster)?.iter().map(forecast).collect::<Result<Vec<_>, _>>()?;
     if !is_dry_run {
-        let batch = forecasts.iter().fold(giving_up(app, cluster, false), |batch, (machine, _)| {
+        let batch = forecasts.iter().fold(giving_up(app, cluster, ClusterRecord::default()), |batch, (machine, _)| {
             let start = if restarts && machine.bmc.is_some() { PowerInput::Start } else { PowerInput::NoStart };
             batch.with(machine, order.clone()).with(machine, Input::Power(start))
         });
@@ -104,7 +104,10 @@ pub async fn destroy(app: &App, cluster: &Cluster, is_dry_run: bool) -> Result<(
     let config = app.config();
     let ordered =
         config.members(&cluster.name).filter(|(machine, _)| app.tracker.record(&machine.name).order.is_some());
-    let batch = ordered.fold(giving_up(app, cluster, true), |batch, (machine, _)| batch.with(machine, Input::Cancel));
+    let batch = ordered.fold(
+        giving_up(app, cluster, ClusterRecord { destroyed: true, ..Default::default() }),
+        |batch, (machine, _)| batch.with(machine, Input::Cancel),
+    );
     app.tracker.apply_together(batch).await?;
     info!(cluster = %cluster.name, "cluster {} is destroyed; its machines and their disks are as they were", cluster.name);
     Ok(())
@@ -127,8 +130,9 @@ async fn try_settings(app: &App, cluster: &Cluster) -> Result<(), OrderError> {
     try_join_all(tries).await.map(drop)
 }
 
-fn giving_up(app: &App, cluster: &Cluster, destroyed: bool) -> Batch {
-    let batch = Batch::editing(&cluster.name, move |record| *record = ClusterRecord { founded: None, destroyed });
+/// `next` takes the place of its record.
+pub fn giving_up(app: &App, cluster: &Cluster, next: ClusterRecord) -> Batch {
+    let batch = Batch::editing(&cluster.name, move |record| *record = next);
     // A member that has no seat may be given one before this is stored.
     let may_sit_here = |machine: &&Arc<Machine>| match &app.tracker.record(&machine.name).seat {
         Some(seat) => seat.cluster == cluster.name,

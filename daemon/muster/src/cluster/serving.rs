@@ -1,4 +1,5 @@
-//! Approving the serving certificates of muster's own nodes, for as long as it runs.
+//! Approving the serving certificates of muster's own nodes, and in OpenShift their first client certificates, for as
+//! long as it runs.
 //!
 //! What does not match is left pending and never denied: it may be another approver's.
 
@@ -37,6 +38,10 @@ const BRISK: Duration = Duration::from_secs(2);
 const SLOW: Duration = Duration::from_secs(30);
 const NEW_FOR: SignedDuration = SignedDuration::from_mins(2);
 const LONGEST_PAUSE: Duration = Duration::from_mins(2);
+const SERVING: &str = "kubernetes.io/kubelet-serving";
+const CLIENT: &str = "kubernetes.io/kube-apiserver-client-kubelet";
+/// Clocks are compared in whole seconds, over the network.
+const EARLY_SECONDS: i64 = 10;
 const PAGE: u32 = 200;
 const MOST_PAGES: usize = 50;
 
@@ -96,7 +101,8 @@ impl<'a> Approver<'a> {
         let (config, now) = (self.app.config(), self.app.tracker.clock().now);
         let nodes = config.machines.values().filter(|machine| is_node(self.app, machine, &self.cluster.name));
         let pauses = nodes.map(|machine| self.app.tracker.record(&machine.name)).map(|record| {
-            let is_new = record.since.is_some_and(|since| now.duration_since(since) < NEW_FOR);
+            let is_new = (record.state == State::Joining && self.cluster.openshift.is_some())
+                || record.since.is_some_and(|since| now.duration_since(since) < NEW_FOR);
             if is_new { BRISK } else { SLOW }
         });
         pauses.min()
@@ -108,12 +114,17 @@ impl<'a> Approver<'a> {
             None => ControlPlane::connect(self.app, self.cluster).await?,
         };
         let requests = Api::<CertificateSigningRequest>::all(control_plane.client.clone());
-        let mut query = ListParams::default().fields("spec.signerName=kubernetes.io/kubelet-serving").limit(PAGE);
+        let mut query = ListParams::default().limit(PAGE);
+        if self.cluster.openshift.is_none() {
+            query = query.fields(&format!("spec.signerName={SERVING}"));
+        }
         let mut left_pending = HashSet::new();
         for _ in 0..MOST_PAGES {
             let page = requests.list(&query).await.map_err(api_error("list certificate requests"))?;
-            for request in page.items.iter().filter(|request| is_pending(request)) {
-                if !self.settle(&requests, request).await? {
+            for request in
+                page.items.iter().filter(|it| is_pending(it) && [SERVING, CLIENT].contains(&&*it.spec.signer_name))
+            {
+                if !self.settle(&control_plane, &requests, request).await? {
                     left_pending.extend(request.uid());
                 }
             }
@@ -129,17 +140,29 @@ impl<'a> Approver<'a> {
     /// Whether it matches its machine.
     async fn settle(
         &self,
+        control_plane: &ControlPlane,
         requests: &Api<CertificateSigningRequest>,
         request: &CertificateSigningRequest,
     ) -> Result<bool, JoinError> {
         let (cluster, csr) = (&self.cluster.name, request.name_any());
         let asked = serving_request::read(&request.spec);
         let node = asked.as_ref().and_then(|asked| asked.nodes().find_map(|name| self.identity(&name)));
-        let verdict = asked.as_ref().zip(node.as_ref()).map(|(asked, node)| (&node.name, asked.check(node)));
+        let is_client = request.spec.signer_name == CLIENT;
+        let verdict = match asked.as_ref().zip(node.as_ref()) {
+            // The controller manager approves a node's renewals.
+            Some((asked, _)) if is_client && asked.requester.starts_with("system:node:") => return Ok(true),
+            Some((asked, node)) if is_client => {
+                let checked = asked.check_client(&node.name).map_err(|why| why.to_string());
+                Some((&node.name, checked.and(self.is_expected(control_plane, &node.name, request).await?)))
+            }
+            Some((asked, node)) => Some((&node.name, asked.check(node).map_err(|why| why.to_string()))),
+            None => None,
+        };
         match verdict {
             Some((machine, Ok(()))) => {
                 if approve(requests, request).await? {
-                    info!(%machine, stage = "certificate", "approved its serving certificate, the request {csr}");
+                    let kind = if is_client { "client" } else { "serving" };
+                    info!(%machine, stage = "certificate", "approved its {kind} certificate, the request {csr}");
                 }
                 return Ok(true);
             }
@@ -156,14 +179,37 @@ impl<'a> Approver<'a> {
         Ok(false)
     }
 
+    /// Anyone with a worker's Ignition can ask for any name, so only the time tells that this is the machine.
+    async fn is_expected(
+        &self,
+        control_plane: &ControlPlane,
+        name: &MachineName,
+        request: &CertificateSigningRequest,
+    ) -> Result<Result<(), String>, JoinError> {
+        let record = self.app.tracker.record(name);
+        let skew = control_plane.now().await?.as_second() - self.app.tracker.clock().now.as_second();
+        let written = record.install.as_ref().map(|install| install.began.as_second() + skew - EARLY_SECONDS);
+        Ok(match control_plane.node(name).await? {
+            Some(_) => Err("a Node of its name exists; if the request is that node's, approve it yourself".to_owned()),
+            None if record.state != State::Joining => {
+                Err(format!("it is not joining; `muster resume {name} --from join` has it join again"))
+            }
+            None if request.creation_timestamp().map(|at| at.0.as_second()) < written => {
+                Err("it is older than the machine's install".to_owned())
+            }
+            None => Ok(()),
+        })
+    }
+
     fn identity(&self, name: &MachineName) -> Option<NodeIdentity> {
         let app = self.app;
         let machine = app.machine(name.as_str()).filter(|it| is_node(app, it, &self.cluster.name))?;
         let login = app.present_address(&machine, &app.tracker.record(name).install.as_ref()?.ssh);
         let full_name = app.config().server.domain.as_ref().map(|domain| format!("{name}.{domain}"));
+        let in_cluster = self.cluster.openshift.as_ref().map(|settings| format!("{name}.{}", settings.domain));
         Some(NodeIdentity {
             name: name.clone(),
-            dns_names: [name.to_string()].into_iter().chain(full_name).collect(),
+            dns_names: [name.to_string()].into_iter().chain(full_name).chain(in_cluster).collect(),
             addresses: addresses::in_cluster(app, &machine, self.cluster, &login),
         })
     }

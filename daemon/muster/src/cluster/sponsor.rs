@@ -9,7 +9,9 @@ use muster_core::{
 use tokio::time::timeout;
 use tracing::info;
 
-use super::{addresses, connection::first_success, error::JoinError, etcd::Etcd, kubeadm::last_complaint};
+use super::{
+    addresses, connection::first_success, error::JoinError, etcd::Etcd, kubeadm::last_complaint, openshift_etcd,
+};
 use crate::{
     app::App,
     config::{Cluster, Machine},
@@ -20,7 +22,8 @@ const UPLOAD: &str = include_str!("../../../../templates/kubeadm-upload-certs.sh
 const UPLOAD_TIMEOUT: Duration = Duration::from_mins(3);
 
 pub(super) struct Sponsor {
-    session: Arc<Session>,
+    /// OpenShift's etcd is reached without.
+    session: Option<Arc<Session>>,
     etcd: Etcd,
     /// On the cluster's network.
     pub address: Ipv4Addr,
@@ -38,11 +41,19 @@ impl Sponsor {
     pub async fn find(app: &App, cluster: &Cluster, other: &Machine) -> Result<Self, JoinError> {
         let mut candidates = addresses::control_planes(app, &cluster.name);
         candidates.retain(|(machine, _)| machine.name != other.name);
+        let keys = match cluster.openshift {
+            Some(_) if !candidates.is_empty() => Some(openshift_etcd::keys(app, cluster).await?),
+            _ => None,
+        };
         let tries = candidates.iter().map(async |(machine, login)| {
-            let session = app.log_in(machine, login).await;
-            let session = Arc::new(session.map_err(JoinError::ControlHost)?);
             let address = addresses::for_kubelet(app, machine, cluster, login, &[])?;
-            let etcd = Etcd::reach(&session, address).await?;
+            let (session, etcd) = match &keys {
+                Some(keys) => (None, Etcd::with_keys(None, address, keys.each_ref().map(Secret::expose)).await?),
+                None => {
+                    let session = Arc::new(app.log_in(machine, login).await.map_err(JoinError::ControlHost)?);
+                    (Some(session.clone()), Etcd::reach(&session, address).await?)
+                }
+            };
             etcd.members(|_| true).await?;
             Ok(Self { session, etcd, address })
         });
@@ -91,7 +102,8 @@ impl Sponsor {
     }
 
     pub async fn upload_certificates(&self, settings: &Secret) -> Result<(), JoinError> {
-        let finished = timeout(UPLOAD_TIMEOUT, self.session.run(UPLOAD, settings.expose().as_bytes())).await;
+        let session = self.session.as_ref().ok_or(JoinError::NoOtherControlPlane)?;
+        let finished = timeout(UPLOAD_TIMEOUT, session.run(UPLOAD, settings.expose().as_bytes())).await;
         let finished = finished.map_err(|_| JoinError::Upload("kubeadm does not end".to_owned()))?;
         let finished = finished.map_err(JoinError::ControlHost)?;
         match finished.status {

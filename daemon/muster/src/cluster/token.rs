@@ -44,7 +44,7 @@ impl BootstrapToken {
 
 impl ControlPlane {
     /// Returns once a node could use the token.
-    pub async fn admit(
+    pub(super) async fn admit(
         &self,
         token: &BootstrapToken,
         machine: &MachineName,
@@ -78,7 +78,7 @@ impl ControlPlane {
     }
 
     /// An API server that does not answer has not said so.
-    pub async fn has_lost(&self, token: &BootstrapToken) -> bool {
+    pub(super) async fn has_lost(&self, token: &BootstrapToken) -> bool {
         let Ok(found) = self.secrets().get_opt(&token.object_name()).await else { return false };
         let Some(fields) = found.and_then(|secret| secret.data) else { return true };
         let expires = fields.get("expiration").and_then(|it| str::from_utf8(&it.0).ok()?.parse::<Timestamp>().ok());
@@ -86,7 +86,7 @@ impl ControlPlane {
     }
 
     /// A token that cannot be deleted expires.
-    pub async fn revoke(&self, token: &BootstrapToken) {
+    pub(super) async fn revoke(&self, token: &BootstrapToken) {
         let _ = self.secrets().delete(&token.object_name(), &DeleteParams::default()).await;
     }
 

@@ -84,7 +84,8 @@ fn decide<'c>(
     let record = app.tracker.cluster(&cluster.name);
     let roll = Roll {
         cluster: &cluster.name,
-        record: cluster.is_own().then_some(&record),
+        // OpenShift's own installer sees to the order of its control planes.
+        record: (cluster.is_own() && cluster.openshift.is_none()).then_some(&record),
         candidates: candidates.collect(),
         is_endpoint_taken: answering.endpoint,
         clusters: config.clusters.keys().collect(),

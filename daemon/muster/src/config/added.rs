@@ -75,7 +75,9 @@ impl Config {
         let mut config = self.clone();
         config.machines.insert(machine.name.clone(), machine.clone());
         config.machines_by_mac.extend(machine.nics.iter().map(|nic| (nic.mac, machine.clone())));
-        if let Some(image) = machine.profile.as_ref().map(|profile| &profile.image) {
+        if let Some(image) =
+            machine.profile.as_ref().map(|profile| &profile.image).filter(|_| machine.openshift().is_none())
+        {
             config.images.entry(image.name.clone()).or_insert_with(|| image.clone());
         }
         if let Some(cluster) = machine.membership.as_ref().map(|membership| &membership.cluster) {

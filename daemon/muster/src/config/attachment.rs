@@ -71,3 +71,9 @@ pub fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
     File::open(path)?.take(LARGEST_FILE).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
+
+/// For a file that is read when it is needed, and not with the configuration.
+pub fn read_text(path: &Path) -> io::Result<String> {
+    let decoded = encoding::decode(&read_bounded(path)?);
+    decoded.first_invalid.map_or(Ok(decoded.text), |_| Err(io::Error::other("it is not UTF-8 text")))
+}

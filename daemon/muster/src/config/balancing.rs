@@ -2,6 +2,8 @@
 
 use std::net::Ipv4Addr;
 
+use muster_core::cluster::Method;
+
 use super::{problem::Checked, table::Table, value::Value};
 
 pub const KEYS: &[&str] = &["api_vip", "ingress_vip", "load_balancer"];
@@ -19,11 +21,17 @@ pub enum Balancer {
     #[default]
     Muster,
     KubeVip,
+    /// OpenShift itself, on its platform `baremetal`.
+    Cluster,
     External,
 }
 
-const BALANCERS: &[(&str, Balancer)] =
-    &[("muster", Balancer::Muster), ("kube-vip", Balancer::KubeVip), ("external", Balancer::External)];
+const BALANCERS: &[(&str, Balancer)] = &[
+    ("muster", Balancer::Muster),
+    ("kube-vip", Balancer::KubeVip),
+    ("cluster", Balancer::Cluster),
+    ("external", Balancer::External),
+];
 
 pub fn read(table: &Table) -> Checked<Balancing> {
     let api_vip = table.optional("api_vip", Value::address);
@@ -45,5 +53,29 @@ pub fn read(table: &Table) -> Checked<Balancing> {
             ingress_vip: ingress_vip.map(|(address, _)| address),
             by: by.map(|(by, _)| by).unwrap_or_default(),
         }),
+    }
+}
+
+/// `method` is OpenShift's, and `None` for kubeadm.
+pub fn fit(given: Balancing, method: Option<Method>, cluster: Value, table: &Table) -> Checked<Balancing> {
+    let key = table.get("load_balancer");
+    let by = if key.is_none() && method == Some(Method::InstallerProvisioned) { Balancer::Cluster } else { given.by };
+    let possible: &[&str] = match method {
+        None => &["muster", "kube-vip", "external"],
+        Some(Method::UserProvisioned) => &["muster", "external"],
+        Some(Method::Agent | Method::Hub) => &["muster", "cluster", "external"],
+        Some(Method::InstallerProvisioned) => &["cluster"],
+    };
+    let refuse = |cause: &str, mend: &str| Err(key.unwrap_or(cluster).refuse_key(cause, mend));
+    match by {
+        _ if !BALANCERS.iter().any(|(word, it)| *it == by && possible.contains(word)) => refuse(
+            "this cluster cannot have this `load_balancer`",
+            &format!("use {}", super::spelling::alternatives(possible)),
+        ),
+        Balancer::Cluster if given.api_vip.zip(given.ingress_vip).is_none_or(|(api, ingress)| api == ingress) => {
+            refuse("OpenShift holds two addresses", "give `api_vip` and an `ingress_vip` that differs from it")
+        }
+        // Its console and its login are behind the ingress.
+        _ => Ok(Balancing { by, ingress_vip: given.ingress_vip.or(method.and(given.api_vip)), ..given }),
     }
 }

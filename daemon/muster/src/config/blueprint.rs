@@ -11,6 +11,14 @@ use super::{Source, attachment, image, problem::Checked, table::Table, value::Va
 pub const KEYS: &[&str] = &["pod_subnet", "service_subnet", "image_repository"];
 pub const OWN_KEYS: &[&str] = &["cni", "manifests", "kubeadm_config", "kube_vip_image"];
 
+/// Of pods, and of services.
+const KUBEADM_SUBNETS: [Ipv4Net; 2] = [usual([10, 244], 16), usual([10, 96], 12)];
+const OPENSHIFT_SUBNETS: [Ipv4Net; 2] = [usual([10, 128], 14), usual([172, 30], 16)];
+
+const fn usual([first, second]: [u8; 2], length: u8) -> Ipv4Net {
+    Ipv4Net::new_assert(std::net::Ipv4Addr::new(first, second, 0, 0), length)
+}
+
 const KINDS: [&str; 5] = [
     "ClusterConfiguration",
     "InitConfiguration",
@@ -77,7 +85,7 @@ impl KubeadmDocuments {
     }
 }
 
-pub fn read(table: &Table) -> Checked<Blueprint> {
+pub fn read(table: &Table, is_openshift: bool) -> Checked<Blueprint> {
     let pods = table.placed("pod_subnet", |value| subnet(value, 8..=23));
     let services = table.placed("service_subnet", |value| subnet(value, 12..=28));
     let image_repository = table.optional("image_repository", image_name);
@@ -87,9 +95,8 @@ pub fn read(table: &Table) -> Checked<Blueprint> {
     let kubeadm = table.optional("kubeadm_config", kubeadm_documents);
 
     let (pods, services) = (pods?, services?);
-    let pod_subnet = pods.map_or(const { Ipv4Net::new_assert(std::net::Ipv4Addr::new(10, 244, 0, 0), 16) }, |it| it.0);
-    let service_subnet =
-        services.map_or(const { Ipv4Net::new_assert(std::net::Ipv4Addr::new(10, 96, 0, 0), 12) }, |it| it.0);
+    let [usual_pods, usual_services] = if is_openshift { OPENSHIFT_SUBNETS } else { KUBEADM_SUBNETS };
+    let (pod_subnet, service_subnet) = (pods.map_or(usual_pods, |it| it.0), services.map_or(usual_services, |it| it.0));
     if let Some((_, given)) = pods.or(services).filter(|_| overlap(pod_subnet, service_subnet)) {
         let cause = format!("the pods' {pod_subnet} and the services' {service_subnet} overlap");
         return Err(given.refuse(cause, "give `pod_subnet` and `service_subnet` that are apart"));
@@ -98,7 +105,7 @@ pub fn read(table: &Table) -> Checked<Blueprint> {
         pod_subnet,
         service_subnet,
         image_repository: image_repository?,
-        cni: cni?.unwrap_or(Cni::Flannel),
+        cni: cni?.unwrap_or(if is_openshift { Cni::None } else { Cni::Flannel }),
         manifests: manifests?.unwrap_or_default(),
         kubeadm: kubeadm?.unwrap_or_default(),
         kube_vip_image: kube_vip_image?,

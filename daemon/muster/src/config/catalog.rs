@@ -30,6 +30,18 @@ impl<N: Ord, T> Catalog<N, T> {
         self.valid.insert(name, Arc::new(item));
     }
 
+    pub fn get(&self, name: &N) -> Option<Arc<T>> {
+        self.valid.get(name).cloned()
+    }
+
+    pub fn share(&mut self, name: N, item: Arc<T>) {
+        self.valid.insert(name, item);
+    }
+
+    pub fn valid(&self) -> impl Iterator<Item = &Arc<T>> {
+        self.valid.values()
+    }
+
     pub fn insert_broken(&mut self, name: &str) {
         self.broken.insert(name.to_owned());
     }

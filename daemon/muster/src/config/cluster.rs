@@ -9,11 +9,10 @@ use muster_core::{
 };
 
 use super::{
-    Access, Balancer, Cluster, Config, Machine, Network, Server, balancing, blueprint,
-    catalog::Catalog,
-    cluster_access,
+    Access, Balancer, Cluster, Config, Machine, Server, balancing, blueprint, cluster_access,
     declarations::Declarations,
-    problem::Checked,
+    openshift,
+    problem::{Checked, check_all},
     table::{Shape, Table},
     value::Value,
 };
@@ -29,23 +28,39 @@ const SHAPE: Shape = Shape {
         balancing::KEYS,
         blueprint::KEYS,
         blueprint::OWN_KEYS,
+        openshift::KEYS,
+        openshift::OWN_KEYS,
     ],
 };
+const KUBEADM_KEYS: &[&str] =
+    &["cni", "kubeadm_config", "kube_vip_image", "image_repository", "ssh_host", "api_endpoint", "node_local_proxy"];
 
-pub fn read(name: Checked<ClusterName>, value: Value, networks: &Catalog<NetworkName, Network>) -> Checked<Cluster> {
-    let table = Table::open(value, &SHAPE)?;
-    let kind = table.optional("kind", |kind| kind.choice(&[("kubeadm", ())]));
+pub fn read(name: Checked<ClusterName>, value: Value, known: openshift::Known) -> Checked<Cluster> {
+    let (table, networks) = (Table::open(value, &SHAPE)?, known.networks);
+    let kind = table.optional("kind", |kind| kind.choice(&[("kubeadm", false), ("openshift", true)]));
+    let is_openshift = matches!(kind, Ok(Some(true)));
+    let openshift = is_openshift.then(|| openshift::read(&name, value, &table, known)).transpose();
     let access = cluster_access::read(&table);
     let node_local_proxy = table.optional("node_local_proxy", Value::boolean).map(Option::unwrap_or_default);
     let api_endpoint = table.optional("api_endpoint", |value| cluster_access::api_endpoint(value, node_local_proxy));
-    let version = table.optional("version", version);
+    let version = table.optional("version", |value| version(value, is_openshift));
     let network = table.optional("network", |name| networks.find(name));
     let steps = table.optional("steps", super::steps::of_cluster);
-    let (balancing, blueprint) = (balancing::read(&table), blueprint::read(&table));
+    let (balancing, blueprint) = (balancing::read(&table), blueprint::read(&table, is_openshift));
 
     let lacks = |keys: &str, mend: &str| value.refuse_key(format!("cluster `{}` has no {keys}", value.key), mend);
-    kind?.ok_or_else(|| lacks("`kind`", "add kind = \"kubeadm\""))?;
-    let usual_steps = if matches!(access, Ok(Access::Own)) { super::steps::usual(value)? } else { Arc::default() };
+    kind?.ok_or_else(|| lacks("`kind`", "add kind = \"kubeadm\" or \"openshift\""))?;
+    let (other, its_keys) = match is_openshift {
+        true => ("kubeadm", KUBEADM_KEYS.to_vec()),
+        false => ("openshift", [openshift::KEYS, openshift::OWN_KEYS].concat()),
+    };
+    let stray =
+        |key: Value| Err::<(), _>(key.refuse_key(format!("`{}` is only for kind = {other:?}", key.key), "remove it"));
+    check_all(its_keys.iter().filter_map(|key| table.get(key)).map(stray))?;
+    let (openshift, balancing) = (openshift?, balancing?);
+    let balancing = balancing::fit(balancing, openshift.as_ref().map(|it| it.method), value, &table)?;
+    let usual_steps =
+        if matches!(access, Ok(Access::Own)) && !is_openshift { super::steps::usual(value)? } else { Arc::default() };
     let cluster = Cluster {
         name: name?,
         version: version?,
@@ -53,13 +68,19 @@ pub fn read(name: Checked<ClusterName>, value: Value, networks: &Catalog<Network
         access: access?,
         api_endpoint: api_endpoint?,
         node_local_proxy: node_local_proxy?,
-        balancing: balancing?,
+        balancing,
         blueprint: blueprint?,
+        openshift,
         steps: steps?.unwrap_or(usual_steps),
     };
     if !cluster.is_own() {
         super::steps::check_version(cluster.steps.iter(), Some(&cluster), value)?;
-        return match balancing::KEYS.iter().chain(blueprint::OWN_KEYS).find_map(|key| table.get(key)) {
+        return match balancing::KEYS
+            .iter()
+            .chain(blueprint::OWN_KEYS)
+            .chain(openshift::OWN_KEYS)
+            .find_map(|key| table.get(key))
+        {
             None => Ok(cluster),
             Some(stray) => Err(stray.refuse_key(
                 format!("`{}` is only for a cluster that muster makes", stray.key),
@@ -67,7 +88,7 @@ pub fn read(name: Checked<ClusterName>, value: Value, networks: &Catalog<Network
             )),
         };
     }
-    if cluster.version.is_none() {
+    if cluster.version.is_none() && !is_openshift {
         let mend = "add one, as in version = \"1.34\"; or, for an existing cluster, give `kubeconfig` or `ssh_host`";
         return Err(lacks("`version`", mend));
     }
@@ -92,11 +113,15 @@ pub fn read(name: Checked<ClusterName>, value: Value, networks: &Catalog<Network
     Ok(cluster)
 }
 
-fn version(value: Value) -> Checked<String> {
+fn version(value: Value, is_openshift: bool) -> Checked<String> {
     let text = value.line()?;
-    let numbers: Vec<_> = text.trim_start_matches('v').split('.').collect();
+    // As in 4.20.0-okd-scos.1.
+    let release = text.split_once('-').filter(|_| is_openshift).map_or(&*text, |(release, _)| release);
+    let numbers: Vec<_> = release.trim_start_matches('v').split('.').collect();
     if !(2..=3).contains(&numbers.len()) || !numbers.iter().all(|number| number.parse::<u16>().is_ok()) {
-        return Err(value.refuse(format!("{text:?} is not a version of Kubernetes"), "write \"1.34\" or \"1.34.2\""));
+        let (product, minor) = if is_openshift { ("OpenShift", "4.20") } else { ("Kubernetes", "1.34") };
+        return Err(value
+            .refuse(format!("{text:?} is not a version of {product}"), format!("write \"{minor}\" or \"{minor}.2\"")));
     }
     Ok(text)
 }
@@ -114,7 +139,12 @@ pub fn check_endpoints(machines: &BTreeMap<MachineName, Arc<Machine>>, declared:
         {
             declaration.refuse_key(
                 format!("cluster `{}` has several control planes and no address for them all", cluster.name),
-                "add `api_vip`, a free address on its network; or `api_endpoint`, the name of your own balancer",
+                match cluster.openshift {
+                    Some(_) => "add `api_vip`, a free address on its network",
+                    None => {
+                        "add `api_vip`, a free address on its network; or `api_endpoint`, the name of your own balancer"
+                    }
+                },
             );
         }
     }
@@ -131,9 +161,13 @@ impl Cluster {
         self.api_endpoint.clone().or(self.balancing.api_vip.map(|vip| HostPort::new(vip, API_PORT)))
     }
 
-    /// The DNS name of its `api_vip`.
+    /// The DNS name of its `api_vip`, for kubeadm.
     pub fn api_name(&self, server: &Server) -> Option<String> {
-        self.balancing.api_vip.and(server.domain.as_ref()).map(|domain| format!("api.{}.{domain}", self.name))
+        self.balancing
+            .api_vip
+            .filter(|_| self.openshift.is_none())
+            .and(server.domain.as_ref())
+            .map(|domain| format!("api.{}.{domain}", self.name))
     }
 }
 

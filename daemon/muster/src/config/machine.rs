@@ -5,11 +5,11 @@ use std::{net::Ipv4Addr, sync::Arc};
 use muster_core::name::{BmcName, ClusterName, MachineName, NetworkName, ProfileName};
 
 use super::{
-    Cluster, Machine, Network, Nic, Profile,
+    Cluster, Installer, Machine, Network, Nic, Openshift, Profile,
     addresses::{self, Addresses},
     bmc,
     catalog::Catalog,
-    dhcp_options, membership, power,
+    dhcp_options, membership, openshift, power,
     problem::Checked,
     profile::{self, Resources},
     table::{Shape, Table},
@@ -50,8 +50,23 @@ pub fn read<'a>(
     let table = Table::open(value, &SHAPE)?;
     let nics = Cards { machine: value, networks: known.networks, addresses }.read(&table);
     let named = table.optional("profile", |name| known.profiles.find(name));
-    let profile = profile::of_machine(named, value, &table, known.resources);
     let membership = membership::read(&table, known.clusters);
+    let is_named =
+        |settings: &Openshift| settings.bootstrap.is_some() && settings.bootstrap.as_ref() == name.as_ref().ok();
+    let bootstraps = known.clusters.valid().find(|it| it.openshift.as_ref().is_some_and(is_named)).cloned();
+    let cluster = membership.iter().flatten().map(|it| &it.cluster).chain(&bootstraps).next();
+    let profile = match cluster.and_then(|cluster| cluster.openshift.as_ref()) {
+        Some(settings) => {
+            let base = named.map(|named| {
+                named.or_else(|| Some(profile::defaults(Installer::Ignition, settings.image.clone()).into()))
+            });
+            profile::of_machine(base, value, &table, known.resources)
+                .and_then(|profile| profile.map(|it| openshift::fit_profile(it, value)).transpose())
+        }
+        // Its cluster has a mistake, and may be one that brings a profile.
+        None if membership.is_err() && matches!(named, Ok(None)) && table.get("installer").is_none() => Ok(None),
+        None => profile::of_machine(named, value, &table, known.resources),
+    };
     let dhcp_options = table.optional("dhcp_options", |options| dhcp_options::read(options, None));
     let cards = nics.as_ref().map(Vec::len).map_err(|reported| *reported);
     let power::Switching { bmc, power, vm } = power::of_machine(&table, &name, cards, known.bmcs)?;
@@ -64,6 +79,7 @@ pub fn read<'a>(
         is_protected: profile.as_ref().map_or(says_protected, |profile| profile.protected),
         profile,
         membership: membership?,
+        bootstraps,
         bmc,
         power,
         vm,

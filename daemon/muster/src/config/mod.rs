@@ -37,6 +37,7 @@ mod membership;
 mod model;
 mod named;
 mod network;
+pub mod openshift;
 mod power;
 mod preparation;
 mod problem;
@@ -53,7 +54,6 @@ mod table;
 mod templates;
 #[cfg(test)]
 mod tests;
-mod unsupported;
 mod value;
 mod vips;
 mod vm;
@@ -62,6 +62,7 @@ mod yaml;
 use std::path::{Path, PathBuf};
 
 pub use added::{Edit, NewMachine};
+pub use attachment::read_text;
 pub use balancing::{Balancer, Balancing};
 pub use blueprint::{Blueprint, Cni};
 pub use bmc::{Bmc, BmcLogin, BootMode, Ipmi, IronicApi, Protocol, Trust};
@@ -77,6 +78,7 @@ pub use live::LiveConfig;
 pub use model::*;
 pub use muster_core::cluster::Role;
 pub use named::NamedPath;
+pub use openshift::Openshift;
 pub use power::Pace;
 pub use preparation::{CgroupDriver, Firewall, Origin, Ports, Preparation};
 pub use problem::Problems;
@@ -152,8 +154,13 @@ fn read(path: &Path, edit: Option<Edit>, report: &Report) -> Checked<Config> {
     let key_files = ssh_keys::KeyFiles::default();
     let mut addresses = addresses::Addresses::default();
     let networks = declared.catalog("network", |name, value| network::read(name, value, &mut addresses));
-    let images = declared.catalog("image", image::read);
-    let clusters = declared.catalog("cluster", |name, value| cluster::read(name, value, &networks));
+    let mut images = declared.catalog("image", image::read);
+    let resources = profile::Resources { images: &images, key_files: &key_files };
+    let known = openshift::Known { server: &server, networks: &networks, resources };
+    let clusters = declared.catalog("cluster", |name, value| cluster::read(name, value, known));
+    for settings in clusters.valid().filter_map(|cluster| cluster.openshift.as_ref()) {
+        images.share(settings.image.name.clone(), settings.image.clone());
+    }
     let resources = profile::Resources { images: &images, key_files: &key_files };
     let profiles = declared.catalog("profile", |name, value| profile::read(name, value, resources));
     let bmcs = declared.catalog("bmc", |_, value| bmc::shared(value));
@@ -188,6 +195,9 @@ fn read(path: &Path, edit: Option<Edit>, report: &Report) -> Checked<Config> {
     };
     vips::check(&config, &declared, has_all_networks);
     vips::add_names(&mut config);
+    openshift::check_members(&config, &declared);
+    openshift::add_names(&mut config);
+    openshift::settle(&mut config);
     Ok(config)
 }
 

@@ -72,7 +72,7 @@ pub enum Forwarders {
     File(PathBuf),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Network {
     pub name: NetworkName,
     /// `None` for a network behind a relay, which then has a `subnet`.
@@ -297,6 +297,8 @@ pub struct Cluster {
     pub node_local_proxy: bool,
     pub balancing: super::Balancing,
     pub blueprint: super::Blueprint,
+    /// `None` for kubeadm.
+    pub openshift: Option<super::Openshift>,
     pub steps: super::Steps,
 }
 
@@ -311,6 +313,8 @@ pub struct Machine {
     /// Its profile's key, or its own where it has no profile.
     pub is_protected: bool,
     pub membership: Option<Membership>,
+    /// The cluster that names it as its `bootstrap`.
+    pub bootstraps: Option<Arc<Cluster>>,
     pub bmc: Option<Arc<super::Bmc>>,
     /// What muster keeps its power at. It and `vm` come only with a `bmc`.
     pub power: Option<PowerState>,

@@ -33,7 +33,12 @@ impl NamedPath {
     pub fn is_secret(&self) -> bool {
         matches!(
             self.key.as_str(),
-            "kubeconfig" | "clouds_file" | "ssh_identity_file" | "secret_env_files" | "tls_key_file"
+            "kubeconfig"
+                | "pull_secret_file"
+                | "clouds_file"
+                | "ssh_identity_file"
+                | "secret_env_files"
+                | "tls_key_file"
         ) || self.key.ends_with("password_file")
     }
 

@@ -125,7 +125,7 @@ fn apply(base: Checked<Option<&Profile>>, owner: Value, table: &Table, resources
     installer::check_honoured(&profile, owner, table).map(|()| profile)
 }
 
-fn defaults(installer: Installer, image: Arc<Image>) -> Profile {
+pub fn defaults(installer: Installer, image: Arc<Image>) -> Profile {
     Profile {
         name: None,
         installer,

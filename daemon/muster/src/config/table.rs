@@ -2,7 +2,7 @@
 
 use super::{
     problem::{Checked, Reported},
-    spelling, unsupported,
+    spelling,
     value::Value,
 };
 
@@ -86,10 +86,6 @@ impl<'a> Table<'a> {
 fn refuse_key(value: Value, shape: &Shape) -> Option<&'static str> {
     let (key, kind) = (value.key, shape.kind);
     let known: Vec<&str> = shape.keys().collect();
-    if let Some(unsupported) = unsupported::key(kind, key) {
-        value.refuse_key(format!("this version of muster does not support `{key}`"), unsupported.mend);
-        return None;
-    }
     value.refuse_key(format!("unknown key `{key}` in this {kind} table"), spelling::suggest(key, &known));
     spelling::nearest(key, &known)
 }

@@ -18,7 +18,7 @@ use super::{
     NamedPath, credential,
     file::{File, Place},
     problem::{Checked, Problem, Report, Reported, check_all},
-    spelling, unsupported,
+    spelling,
 };
 
 /// Keeps every deadline far from the end of the clock.
@@ -151,14 +151,7 @@ impl<'a> Value<'a> {
             return Ok(*choice);
         }
         let words: Vec<&str> = choices.iter().map(|(word, _)| *word).collect();
-        Err(if unsupported::is_value(self.key, text) {
-            self.refuse(
-                format!("this version of muster does not support {} = {text:?}", self.key),
-                format!("it supports {}", spelling::alternatives(&words)),
-            )
-        } else {
-            self.refuse(format!("unknown {} {text:?}", self.key), spelling::suggest(text, &words))
-        })
+        Err(self.refuse(format!("unknown {} {text:?}", self.key), spelling::suggest(text, &words)))
     }
 
     /// The address of one host.

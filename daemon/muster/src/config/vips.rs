@@ -24,8 +24,8 @@ impl Config {
     pub fn vip_networks(&self, cluster: &Cluster) -> Option<Vec<&Network>> {
         let own = cluster.network.as_ref().and_then(|name| self.networks.get(name));
         match (cluster.balancing.by, own) {
-            (Balancer::External, _) | (Balancer::KubeVip, None) => None,
-            (Balancer::KubeVip, Some(own)) => Some(vec![own]),
+            (Balancer::External, _) | (Balancer::KubeVip | Balancer::Cluster, None) => None,
+            (Balancer::KubeVip | Balancer::Cluster, Some(own)) => Some(vec![own]),
             (Balancer::Muster, Some(own)) if own.interface.is_some() => Some(vec![own]),
             // ARP does not cross a relay. Machines behind one reach a VIP as they reach muster, by their gateway.
             (Balancer::Muster, _) => {
@@ -113,7 +113,7 @@ fn may_cover(network: &Network, address: Ipv4Addr) -> bool {
 
 /// A record of the operator's under the same name is left as it is.
 pub fn add_names(config: &mut Config) {
-    for cluster in config.clusters.values() {
+    for cluster in config.clusters.values().filter(|cluster| cluster.openshift.is_none()) {
         let apps = config.server.domain.as_ref().map(|domain| format!("*.apps.{}.{domain}", cluster.name));
         let names =
             [(cluster.api_name(&config.server), cluster.balancing.api_vip), (apps, cluster.balancing.ingress_vip)];

@@ -48,6 +48,7 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
     tokio::spawn(prepare::run(app.clone()));
     tokio::spawn(retention::run(app.clone()));
     tokio::spawn(cluster::look_after(app.clone()));
+    tokio::spawn(crate::openshift::look_after(app.clone()));
     tokio::spawn(host_lease::look_after(app.clone()));
     tokio::spawn(power::look_after(app.clone()));
     let reloads = AbortOnDropHandle::new(tokio::spawn(reload_on(hangups, app.clone())));

@@ -40,8 +40,12 @@ async fn check_clusters(app: &App) {
 async fn prepare_images(app: &App) {
     let config = app.config();
     let unwritten = config.machines.values().filter(|machine| app.tracker.record(&machine.name).install.is_none());
-    let wanted: BTreeMap<_, _> =
-        unwritten.filter_map(|machine| machine.profile.as_ref()).map(|it| (&it.image.name, &it.image)).collect();
+    // OpenShift's are fetched when their cluster knows them.
+    let wanted: BTreeMap<_, _> = unwritten
+        .filter(|machine| machine.openshift().is_none())
+        .filter_map(|machine| machine.profile.as_ref())
+        .map(|it| (&it.image.name, &it.image))
+        .collect();
     // Side by side, so that a DVD holds up no small image.
     join_all(wanted.into_values().map(|image| prepare(app, image))).await;
 }

@@ -1,6 +1,6 @@
 //! What muster knows of a name. It is worked out for each question, so no zone is ever out of date.
 
-use std::{iter::successors, net::Ipv4Addr};
+use std::{iter::successors, net::Ipv4Addr, sync::Arc};
 
 use hickory_proto::rr::{
     Name, RData,
@@ -47,7 +47,8 @@ impl Directory<'_> {
             }
         });
         in_a_zone.or_else(|| {
-            let records = self.fixed(name).or_else(|| ancestors(name).find_map(|above| self.wildcard_under(&above)))?;
+            let records = self.fixed(name).or_else(|| self.of_node(name));
+            let records = records.or_else(|| ancestors(name).find_map(|above| self.wildcard_under(&above)))?;
             Some(Knowledge { apex: None, records: Some(records) })
         })
     }
@@ -65,6 +66,24 @@ impl Directory<'_> {
 
     fn fixed(&self, name: &Name) -> Option<Vec<RData>> {
         self.config.dns.records.get(name).cloned()
+    }
+
+    /// A machine of OpenShift's also has a name in its cluster's domain, wherever that is.
+    fn node(&self, name: &Name) -> Option<&Arc<Machine>> {
+        let machine = self.config.machines.get(&str::from_utf8(name.iter().next()?).ok()?.parse().ok()?)?;
+        (node_name(machine)? == *name).then_some(machine)
+    }
+
+    fn of_node(&self, name: &Name) -> Option<Vec<RData>> {
+        if let Some(machine) = self.node(name) {
+            return Some(self.address_records(machine).collect());
+        }
+        let address = block_of(name).filter(|block| block.prefix_len() == 32)?.addr();
+        Some(vec![RData::PTR(PTR(node_name(self.machine_at(address)?)?))])
+    }
+
+    fn address_records(&self, machine: &Machine) -> impl Iterator<Item = RData> {
+        self.nearest(self.book.addresses_of(machine)).into_iter().map(|ip| RData::A(ip.into()))
     }
 
     fn wildcard_under(&self, name: &Name) -> Option<Vec<RData>> {
@@ -88,7 +107,8 @@ impl Directory<'_> {
     }
 
     fn exact(&self, zone: &Zone, name: &Name) -> Option<Vec<RData>> {
-        let machine = host_name(zone, name).and_then(|host| self.config.machines.get(&host));
+        let machine =
+            host_name(zone, name).and_then(|host| self.config.machines.get(&host)).or_else(|| self.node(name));
         let mut records = self.fixed(name).unwrap_or_default();
         if *name == zone.domain {
             records.extend(self.apex_records(zone));
@@ -97,7 +117,7 @@ impl Directory<'_> {
             records.push(RData::A(self.ends.server.into()));
         }
         if let Some(machine) = machine {
-            records.extend(self.nearest(self.book.addresses_of(machine)).into_iter().map(|ip| RData::A(ip.into())));
+            records.extend(self.address_records(machine));
         }
         // Names sort from their last label, so those below a name come right after it.
         let next = self.config.dns.records.range(name..).next();
@@ -144,7 +164,11 @@ impl Directory<'_> {
             let name = full(&self.book.occupant(address)?.hostname.filter(is_leasable)?)?;
             self.configured(zone, &name).is_none().then_some(name)
         };
-        self.machine_at(address).and_then(|machine| full(&machine.name)).or_else(own).or_else(fixed).or_else(leased)
+        self.machine_at(address)
+            .and_then(|machine| node_name(machine).or_else(|| full(&machine.name)))
+            .or_else(own)
+            .or_else(fixed)
+            .or_else(leased)
     }
 
     fn machine_at(&self, address: Ipv4Addr) -> Option<&Machine> {
@@ -162,6 +186,10 @@ fn ancestors(name: &Name) -> impl Iterator<Item = Name> + use<> {
 fn host_name(zone: &Zone, name: &Name) -> Option<MachineName> {
     let label = name.iter().next().filter(|_| name.base_name() == zone.domain)?;
     str::from_utf8(label).ok()?.parse().ok()
+}
+
+fn node_name(machine: &Machine) -> Option<Name> {
+    machine.openshift()?.1.name(machine.name.as_str())
 }
 
 fn is_leasable(host: &MachineName) -> bool {

@@ -14,4 +14,23 @@ mod systems;
 
 pub use identity::{FOLDER, own_file};
 pub use port::{FaceError, FacePort};
-pub use resources::system_path;
+use resources::system_path;
+
+use crate::{
+    app::App,
+    config::{Face, Machine},
+};
+
+/// In Metal3's form.
+pub fn address_of(app: &App, face: &Face, machine: &Machine) -> String {
+    let host = match *face.listen.ip() {
+        _ if !face.names.is_empty() => face.names[0].clone(),
+        any if any.is_unspecified() => {
+            let (addresses, layout) = (app.addresses(machine), app.layout.borrow());
+            let beside = addresses.iter().find_map(|address| layout.endpoint_beside(*address));
+            beside.or(layout.endpoints.first()).map_or(any, |at| at.address).to_string()
+        }
+        one => one.to_string(),
+    };
+    format!("redfish+https://{host}:{}{}", face.listen.port(), system_path(&machine.name))
+}

@@ -23,7 +23,8 @@ pub(super) async fn netboot_file(
         return Err(Refusal::NoSuchFile);
     }
     let name = Name::parse(&percent_decode_str(uri.path()).decode_utf8_lossy());
-    match ends.visit(&app, &method).open(name).await? {
+    let (visit, _) = ends.visit(&app, &method).with_token_of(uri.path_and_query().map_or("", |it| it.as_str()));
+    match visit.open(name).await? {
         Content::Text(text) => Ok(documents::text(text)),
         Content::Loader(file, download) => Ok(files::send_loader(&request, &file, download)),
         Content::Stored(file, download) => files::send_stored(&request, &file, Some(download)).await,

@@ -9,9 +9,10 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use muster_core::{
-    lifecycle::{Channel, Input, Outcome, Record, Work},
+    lifecycle::{BerthInput, Channel, Input, Outcome, Record, Work},
     trail,
 };
+use tracing::warn;
 
 use super::{Refusal, connection::Ends, declared_machine, sender::offered_token};
 use crate::{
@@ -105,6 +106,33 @@ pub(super) async fn order(
         app.tracker.apply(&machine, Input::Worked { work, outcome: Outcome::Delivered(Channel::Http) }).await?;
     }
     Ok(text(document))
+}
+
+/// What a clone's `guestinfo` points to.
+pub(super) async fn clone_ignition(
+    State(app): State<App>,
+    Extension(ends): Extension<Ends>,
+    Path(name): Path<String>,
+    request: Parts,
+) -> Result<Response, Refusal> {
+    let machine = declared_machine(&app, &name)?;
+    let (token, record) = (offered_token(&request).ok_or(Refusal::NoToken)?, app.tracker.record(&machine.name));
+    if !record.serves_clone(token.expose()) {
+        return Err(Refusal::WrongToken);
+    }
+    let is_first = record.berth.iter().any(|berth| berth.token.matches(token.expose()));
+    Caller { machine: machine.clone(), record }.require(&app, ends, |_| true)?;
+    if request.method != Method::GET {
+        return Ok(text(String::new()));
+    }
+    if is_first {
+        app.tracker.apply(&machine, Input::Berth(BerthInput::Cloned(ends.peer))).await?;
+    }
+    let made = documents::for_clone(&app, &machine, *ends.server.ip()).await;
+    made.map(text).map_err(|error| {
+        warn!(machine = %machine.name, stage = "openshift", "cannot serve its Ignition: {}", chain(&error));
+        Refusal::Unavailable
+    })
 }
 
 /// For runtimes other than ours, which must let muster in to the system that they install.

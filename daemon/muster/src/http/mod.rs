@@ -26,6 +26,7 @@ fn routes(app: App) -> Router {
         .route("/{machine}/status", post(events::post))
         .route("/_/machines/{machine}/{document}", get(documents::document))
         .route("/_/machines/{machine}/order", get(documents::order))
+        .route("/_/machines/{machine}/clone.ign", get(documents::clone_ignition))
         .route("/_/machines/{machine}/rescue.sh", get(sender::rescue_runtime))
         .route("/_/images/{sha256}", get(boot::stored_file))
         .route("/_/repo/{image}", get(repo::whole_iso))

@@ -73,6 +73,7 @@ fn sample_machine(profile: &Arc<Profile>) -> Machine {
         profile: Some(profile.clone()),
         is_protected: false,
         membership: None,
+        bootstraps: None,
         bmc: None,
         power: None,
         vm: None,

@@ -20,6 +20,7 @@ mod urls;
 
 pub use check::{Mistakes, check, check_quickly};
 pub use document::Document;
+pub use ignition::{for_clone, guestinfo};
 pub use language::{RenderError, shell_word};
 pub use rescue::RescueBoot;
 pub use script::{Dialect, RuntimeBoot};

@@ -59,6 +59,8 @@ pub struct RuntimeBoot<'a> {
     pub mac: MacAddr,
     /// A signed iPXE starts only what Microsoft signed, unless it is given the distribution's shim.
     pub through_shim: bool,
+    /// The arguments of OpenShift's agent, which then boots in place of the profile's installer.
+    pub agent: Option<Vec<String>>,
 }
 
 impl<'a> RuntimeBoot<'a> {
@@ -67,7 +69,7 @@ impl<'a> RuntimeBoot<'a> {
         let Setup { config, machine, profile, urls, .. } = setup;
         let through_shim = profile.loading.loader == LoaderChoice::Only(Efi::IpxeShim);
         let (name, domain, mac) = (&machine.name, config.server.domain.as_ref(), machine.nics[0].mac);
-        Self { name, domain, profile, urls, arch: Arch::default(), mac, through_shim }
+        Self { name, domain, profile, urls, arch: Arch::default(), mac, through_shim, agent: None }
     }
 
     pub fn script(&self, dialect: Dialect) -> Result<String, RenderError> {
@@ -78,13 +80,26 @@ impl<'a> RuntimeBoot<'a> {
     }
 
     fn initrds(&self) -> impl Iterator<Item = BootFile> {
-        (0..self.profile.image.initrd_count()).map(BootFile::Initrd)
+        (0..if self.agent.is_some() { 1 } else { self.profile.image.initrd_count() }).map(BootFile::Initrd)
+    }
+
+    /// The same by HTTP and by TFTP.
+    fn path(&self, file: BootFile) -> String {
+        let query = self.agent.as_ref().map(|_| self.urls.token_query());
+        self.urls.boot_path(self.arch, file) + &query.unwrap_or_default()
+    }
+
+    fn url(&self, file: BootFile) -> String {
+        format!("{}{}", self.urls.origin(), self.path(file))
     }
 
     /// All but `muster.status`, `initrd` and `BOOTIF`, which each loader writes in its own way.
     fn arguments(&self) -> Vec<String> {
         let profile = self.profile;
         let installer = match profile.installer {
+            _ if let Some(agent) = &self.agent => {
+                [agent.clone(), vec![format!("coreos.live.rootfs_url={}", self.url(BootFile::Rootfs))]].concat()
+            }
             Installer::Kickstart => [kickstart::arguments(self), DRACUT_NETWORK.map(str::to_owned).into()].concat(),
             Installer::Ignition => [ignition::arguments(self), DRACUT_NETWORK.map(str::to_owned).into()].concat(),
             Installer::Preseed => preseed::arguments(self),
@@ -98,7 +113,7 @@ impl<'a> RuntimeBoot<'a> {
     }
 
     fn names_boot_card(&self) -> bool {
-        self.profile.installer != Installer::Custom
+        self.profile.installer != Installer::Custom && self.agent.is_none()
     }
 
     fn render(&self, template: Template, mut values: Value) -> Result<String, RenderError> {
@@ -112,11 +127,11 @@ impl<'a> RuntimeBoot<'a> {
         let Self { urls, arch, .. } = *self;
         // On UEFI the kernel finds an initrd only by a name that `initrd=` repeats.
         let initrds: Vec<_> =
-            self.initrds().map(|file| json!({"name": file.to_string(), "url": urls.boot_file(arch, file)})).collect();
+            self.initrds().map(|file| json!({"name": file.to_string(), "url": self.url(file)})).collect();
         let boot_card = self.names_boot_card().then(|| code("BOOTIF=01-${netX/mac:hexhyp}"));
         let ours = [json!(format!("muster.status={}", urls.status()))].into_iter().chain(boot_card);
         let values = json!({
-            "kernel_url": urls.boot_file(arch, BootFile::Kernel),
+            "kernel_url": self.url(BootFile::Kernel),
             "initrds": initrds,
             "arguments": Vec::from_iter(ours.chain(self.arguments().into_iter().map(Value::from))),
             "script_url": urls.script(arch),
@@ -126,9 +141,9 @@ impl<'a> RuntimeBoot<'a> {
     }
 
     fn grub(&self) -> Result<String, RenderError> {
-        let Self { urls, arch, mac, .. } = *self;
+        let Self { urls, mac, .. } = *self;
         let ways = urls.grub_devices().map(|device| {
-            let path = |file| format!("{device}{}", urls.boot_path(arch, file));
+            let path = |file| format!("{device}{}", self.path(file));
             json!({"kernel": path(BootFile::Kernel), "initrds": self.initrds().map(path).collect::<Vec<_>>()})
         });
         let boot_card = self.names_boot_card().then(|| format!("BOOTIF=01-{}", mac.to_string().replace(':', "-")));

@@ -11,7 +11,10 @@ use super::{
     proxy::{no_proxy, proxy, proxy_for},
 };
 use crate::{
-    config::{Account, Config, FileSystem, Installer, Machine, Partition, Password, Profile, Script, Sudo},
+    config::{
+        Account, Config, FileSystem, Installer, Machine, Partition, Password, Profile, Script, Sudo,
+        ignition::IgnitionFile,
+    },
     images::{self, Release},
 };
 
@@ -31,6 +34,8 @@ pub struct Setup<'a> {
     /// `None` where the image does not tell, or has not been pulled.
     pub release: Option<Release>,
     pub surroundings: Surroundings,
+    /// What its OpenShift cluster gives to its role.
+    pub role_config: Option<IgnitionFile>,
 }
 
 impl<'a> Setup<'a> {
@@ -48,7 +53,16 @@ impl<'a> Setup<'a> {
     ) -> Self {
         let urls = Urls::placeholders(config.server.http_port, &machine.name);
         let surroundings = Surroundings::placeholders(config, machine);
-        Self { config, machine, profile, urls, muster_key: KEY_PLACEHOLDER, release, surroundings }
+        Self {
+            config,
+            machine,
+            profile,
+            urls,
+            muster_key: KEY_PLACEHOLDER,
+            release,
+            surroundings,
+            role_config: super::ignition::role_preview(machine),
+        }
     }
 
     /// A mistake in what the profile asks for.

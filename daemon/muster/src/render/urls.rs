@@ -69,6 +69,15 @@ impl Urls {
         [format!("(http,{}:{})", self.host, self.port), format!("(tftp,{})", self.host)]
     }
 
+    pub fn token_query(&self) -> String {
+        format!("?token={}", self.token.expose())
+    }
+
+    /// For a VM that is a clone of CoreOS.
+    pub fn clone_ignition(&self) -> String {
+        format!("{}/_/machines/{}/clone.ign{}", self.origin, self.machine, self.token_query())
+    }
+
     pub fn status(&self) -> String {
         format!("{}/{}/status?token={}", self.origin, self.machine, self.token.expose())
     }

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use muster_core::lifecycle::Record;
+
 use crate::config::Machine;
 
 #[derive(Debug, Clone, Copy)]
@@ -15,12 +17,16 @@ impl<'a> Login<'a> {
     pub const OURS: Self = Self { user: "root", identity_file: None };
 
     /// What a custom runtime installs may know only the profile's key.
-    pub fn to_system(machine: &'a Machine) -> Self {
-        Self { identity_file: machine.foreign().and_then(|foreign| foreign.ssh_identity_file.as_deref()), ..Self::OURS }
+    pub fn to_system(machine: &'a Machine, record: &Record) -> Self {
+        let user = if record.is_handed_over() { "core" } else { Self::OURS.user };
+        Self { user, ..Self::to_runtime(machine) }
     }
 
     pub fn to_runtime(machine: &'a Machine) -> Self {
-        let user = machine.foreign().and_then(|foreign| foreign.ssh_user.as_deref());
-        Self { user: user.unwrap_or(Self::OURS.user), ..Self::to_system(machine) }
+        let foreign = machine.foreign();
+        Self {
+            user: foreign.and_then(|foreign| foreign.ssh_user.as_deref()).unwrap_or(Self::OURS.user),
+            identity_file: foreign.and_then(|foreign| foreign.ssh_identity_file.as_deref()),
+        }
     }
 }

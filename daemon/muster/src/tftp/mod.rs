@@ -150,8 +150,9 @@ impl Door {
             return Err(Refusal::Msg("too many transfers; try again".to_owned()));
         };
         let path = path.to_string_lossy();
-        let name = match Name::parse(&path) {
-            Name::Unknown(_) if junk::is_junk(&path) => junk::interpret(&visit, &path),
+        let (visit, path) = visit.with_token_of(&path);
+        let name = match Name::parse(path) {
+            Name::Unknown(_) if junk::is_junk(path) => junk::interpret(&visit, path),
             name => name,
         };
         let opened = timeout(OPEN_TIMEOUT, open(visit, name)).await;

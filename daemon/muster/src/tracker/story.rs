@@ -103,9 +103,13 @@ impl Chapter<'_> {
         match note {
             // DHCP has said so.
             Note::FirmwareBoot => Tone::Unsaid,
-            Note::Held(Hold::Asked { .. } | Hold::Cancelled { .. } | Hold::RescueFirst | Hold::LeavingFirst) => {
-                Tone::Step
-            }
+            Note::Held(
+                Hold::Asked { .. }
+                | Hold::Cancelled { .. }
+                | Hold::RescueFirst
+                | Hold::LeavingFirst
+                | Hold::AwaitsCluster(_),
+            ) => Tone::Step,
             Note::Held(_) => Tone::Warning(Some(MessageId::WaitingForOrder)),
             Note::OrderExpired => Tone::Warning(Some(MessageId::OrderExpired)),
             Note::Trouble(_) if self.record.state == State::Booting => Tone::Warning(Some(MessageId::ImageUnusable)),

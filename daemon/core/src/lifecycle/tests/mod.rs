@@ -1,4 +1,5 @@
 mod accidents;
+mod berths;
 mod cards;
 mod clusters;
 mod destroyed;
@@ -55,6 +56,7 @@ impl Bench {
             protected: false,
             has_trigger: false,
             in_cluster: false,
+            openshift: None,
             steps: Vec::new(),
             timeouts: Timeouts::default(),
         };

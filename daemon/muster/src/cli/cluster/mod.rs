@@ -1,6 +1,7 @@
 //! `muster cluster`.
 
 mod haproxy;
+mod openshift;
 
 use std::path::Path;
 
@@ -21,14 +22,29 @@ use crate::api::{ClusterStatus, ClusterView};
 pub(super) enum ClusterCommand {
     /// List clusters, each with what it waits for
     List(Format),
-    /// Show a cluster with its members, its Nodes and its balancer
+    /// Show a cluster with its members, its Nodes, its operators and its balancer
     Status {
         name: ClusterName,
+        /// First print what it waits for, until it is ready; exit with 1 if it stalls
+        #[arg(long, short)]
+        follow: bool,
         #[command(flatten)]
         format: Format,
     },
-    /// Fetch what a cluster needs and let it form, also after `destroy`; orders no install
-    Create { name: ClusterName },
+    /// Begin an OpenShift cluster and order its installs; or let a kubeadm cluster form, also after `destroy`
+    #[command(after_help = "The flags are for OpenShift. Repeating this changes nothing that exists.")]
+    Create {
+        name: ClusterName,
+        /// Erase its machines' install disks, if they are not blank
+        #[arg(long)]
+        wipe: bool,
+        /// Check, run the installer and fetch; order nothing
+        #[arg(long)]
+        dry_run: bool,
+        /// Start no machine
+        #[arg(long)]
+        no_power: bool,
+    },
     /// Check and fetch everything, then order every member to reinstall, as a new cluster
     #[command(
         after_help = "Machines with a `bmc` are restarted. The others act on their orders at their next netboot."
@@ -45,15 +61,25 @@ pub(super) enum ClusterCommand {
         #[arg(long)]
         no_power: bool,
     },
-    /// Forget a cluster's credentials and stop balancing for it; touches no machine
+    /// Forget a cluster's credentials and stop balancing for it, and remove what muster made for it; touches no member
     Destroy {
         name: ClusterName,
         /// Do not ask
         #[arg(long)]
         yes: bool,
+        /// Go on although its hub or its provisioner cannot be cleared
+        #[arg(long)]
+        force: bool,
     },
     /// Print the administrator's kubeconfig of a cluster that muster made
-    Kubeconfig { name: ClusterName },
+    Kubeconfig {
+        name: ClusterName,
+        /// Print the password of OpenShift's kubeadmin in its place
+        #[arg(long)]
+        password: bool,
+    },
+    /// Print an OpenShift cluster's DNS records, for a lab that keeps its own DNS; needs no daemon
+    Zone { name: ClusterName },
     /// Print an HAProxy configuration for a cluster; needs no daemon where addresses are reserved
     Haproxy { name: ClusterName },
 }
@@ -65,20 +91,29 @@ pub(super) async fn run(
 ) -> anyhow::Result<()> {
     match command {
         ClusterCommand::List(format) => list(&client()?, format).await,
-        ClusterCommand::Status { name, format } => status(&client()?, &name, format).await,
-        ClusterCommand::Create { name } => order(client()?, &name, "create").await,
+        ClusterCommand::Status { name, follow, format } => {
+            let has_stalled = follow && openshift::follow(&client()?, &name).await?;
+            status(&client()?, &name, format).await?;
+            ensure!(!has_stalled, "cluster {name} is not ready");
+            Ok(())
+        }
+        ClusterCommand::Create { name, wipe, dry_run, no_power } => {
+            order(client()?, &name, &format!("create?wipe={wipe}&dry_run={dry_run}&no_power={no_power}")).await
+        }
         ClusterCommand::Rebuild { name, wipe, dry_run, no_power } => {
             order(client()?, &name, &format!("rebuild?wipe={wipe}&dry_run={dry_run}&no_power={no_power}")).await
         }
-        ClusterCommand::Destroy { name, yes } => {
+        ClusterCommand::Destroy { name, yes, force } => {
             if !yes {
-                confirm_destruction(&client()?, &name).await?;
+                confirm_destruction(&client()?, &name, force).await?;
             }
-            order(client()?, &name, "destroy").await
+            order(client()?, &name, &format!("destroy?force={force}")).await
         }
         ClusterCommand::Haproxy { name } => haproxy::print(config_path, &name).await,
-        ClusterCommand::Kubeconfig { name } => {
-            output::line(client()?.get::<Secret>(&format!("/v1/clusters/{name}/kubeconfig")).await?.expose())
+        ClusterCommand::Zone { name } => openshift::print_zone(config_path, &name),
+        ClusterCommand::Kubeconfig { name, password } => {
+            let what = if password { "kubeadmin-password" } else { "kubeconfig" };
+            output::line(client()?.get::<Secret>(&format!("/v1/clusters/{name}/{what}")).await?.expose())
         }
     }
 }
@@ -100,7 +135,7 @@ async fn status(client: &Client, name: &ClusterName, format: Format) -> anyhow::
     if format.json {
         return output::json(&status);
     }
-    let ClusterStatus { cluster, nodes, unreachable, balancer } = status;
+    let ClusterStatus { cluster, nodes, operators, unreachable, balancer } = status;
     let mut lines = vec![
         ("name", cluster.name.to_string()),
         ("phase", cluster.phase.to_string()),
@@ -108,6 +143,7 @@ async fn status(client: &Client, name: &ClusterName, format: Format) -> anyhow::
         ("version", or_dash(cluster.version)),
         ("endpoint", or_dash(cluster.endpoint)),
     ];
+    lines.extend(cluster.method.map(|method| ("method", method.to_string())));
     lines.extend(cluster.made.map(|at| ("made", local_time(at))));
     lines.extend(unreachable.map(|why| ("api", why)));
     lines.extend(balancer.into_iter().map(|listener| {
@@ -122,6 +158,7 @@ async fn status(client: &Client, name: &ClusterName, format: Format) -> anyhow::
         };
         ("balancer", format!("{} on {}: {standing}{closed}", listener.service, listener.address))
     }));
+    lines.extend(cluster.details.into_iter().map(|detail| ("detail", detail)));
     lines.into_iter().try_for_each(|(label, text)| output::line(&format!("{label:10} {text}")))?;
 
     let in_words = |name: &str| {
@@ -147,7 +184,8 @@ async fn status(client: &Client, name: &ClusterName, format: Format) -> anyhow::
         [printable(&other.name, 253), "-".into(), "-".into(), node, version, "is not among muster's members".into()]
     });
     output::line("")?;
-    output::table(["NAME", "ROLE", "STATE", "NODE", "VERSION", "STATUS"], members.chain(others))
+    output::table(["NAME", "ROLE", "STATE", "NODE", "VERSION", "STATUS"], members.chain(others))?;
+    openshift::print_operators(operators)
 }
 
 async fn order(client: Client, name: &ClusterName, action: &str) -> anyhow::Result<()> {
@@ -156,9 +194,11 @@ async fn order(client: Client, name: &ClusterName, action: &str) -> anyhow::Resu
     lines.iter().try_for_each(|line| output::line(line))
 }
 
-async fn confirm_destruction(client: &Client, name: &ClusterName) -> anyhow::Result<()> {
-    let what = format!("muster would forget the kubeconfig of {name}, and stop holding its addresses");
-    client.request::<Vec<String>>(Method::POST, &format!("/v1/clusters/{name}/destroy?dry_run=true")).await?;
+async fn confirm_destruction(client: &Client, name: &ClusterName, force: bool) -> anyhow::Result<()> {
+    let removed: Vec<String> =
+        client.request(Method::POST, &format!("/v1/clusters/{name}/destroy?dry_run=true&force={force}")).await?;
+    let removed = if removed.is_empty() { String::new() } else { format!(", and remove {}", removed.join(", ")) };
+    let what = format!("muster would forget the kubeconfig of {name}, and stop holding its addresses{removed}");
     ensure!(questions::can_ask(), "{what}; to do that, add `--yes`");
     ensure!(questions::confirm(&format!("{what}. Go on?"), false)?, "nothing was changed");
     Ok(())

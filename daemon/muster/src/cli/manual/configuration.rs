@@ -29,6 +29,8 @@ const CHAPTERS: &[(&str, &str, &[&str])] = &[
     ("vSphere", page!("vsphere.md"), &["Keys"]),
     ("Ironic", page!("ironic.md"), &["Keys", "Where a cloud is found"]),
     ("[host_leases]", page!("host-leases.md"), &["Keys"]),
+    ("OpenShift", page!("openshift.md"), &["Keys"]),
+    ("OpenShift's other methods", page!("openshift-methods.md"), &["A spoke of a hub", "Installer-provisioned"]),
 ];
 
 const SEE_ALSO: &str = "# See also\n\n`muster`(1), `muster-check`(1), and the whole manual in `/usr/share/doc/muster`.";

@@ -151,7 +151,7 @@ fn images_and_clusters() {
     assert_last_line_refused(
         "[cluster.c]",
         &[
-            ("kind = 'openshift'", "does not support", "`kubeadm`"),
+            ("kind = 'openshfit'", "unknown kind", "`openshift`"),
             (
                 "kind = 'kubeadm'\nkubeconfig = 'k'\napi_vip = '10.0.0.2'",
                 "only for a cluster that muster makes",

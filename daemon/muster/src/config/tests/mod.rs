@@ -6,6 +6,7 @@ mod host_leases;
 mod ignition;
 mod links;
 mod mistakes;
+mod openshift;
 mod secrets;
 mod steps;
 mod system;

@@ -8,7 +8,7 @@ pub(super) mod ironic;
 mod libvirt;
 mod proxmox;
 mod redfish;
-mod tls;
+pub mod tls;
 mod vsphere;
 mod wake;
 pub mod web;

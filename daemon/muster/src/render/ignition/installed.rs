@@ -42,6 +42,13 @@ pub(in crate::render) fn preview(setup: &Setup) -> Result<String, RenderError> {
     Ok(format!("{:#}\n", config(setup, &operators_configs(setup)?, InstallId(0), disk_mib)?))
 }
 
+/// A clone brings its own disk, so the profile's `partitions` are laid out for one that just holds them.
+pub fn for_clone(setup: &Setup, install: InstallId) -> Result<String, RenderError> {
+    let disk_mib = setup.machine.vm.as_ref().map_or(0, |vm| vm.disk_mib);
+    let disk_mib = disk_mib.max(partitions::needed_mib(&setup.profile.system.partitions));
+    Ok(config(setup, &operators_configs(setup)?, install, disk_mib)?.to_string())
+}
+
 /// The variables that `templates/ignition.sh` reads.
 pub(in crate::render) fn order_settings(
     setup: &Setup,
@@ -70,7 +77,7 @@ fn installer_options(setup: &Setup) -> Vec<String> {
 
 /// In the order of merging: the last one wins.
 fn operators_configs(setup: &Setup) -> Result<Vec<IgnitionFile>, RenderError> {
-    let mut configs = setup.profile.ignition_files.clone();
+    let mut configs = Vec::from_iter(setup.role_config.iter().chain(&setup.profile.ignition_files).cloned());
     if let Some(own) = setup.profile.templates.own.get(OWN.name) {
         let text = format!("{:#}", OWN.render_data(Some(own), &setup.values())?);
         let refuse = |flaw| RenderError::new(own.path.display().to_string(), format!("in what it renders, {flaw}"));

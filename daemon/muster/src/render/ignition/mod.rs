@@ -2,14 +2,18 @@
 
 mod installed;
 mod live;
+mod openshift;
 mod partitions;
 
 use data_encoding::BASE64;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
+pub use installed::for_clone;
 pub(super) use installed::{order_settings, preview};
 pub(super) use live::{arguments, live};
+pub use openshift::guestinfo;
+pub(super) use openshift::role_preview;
 
 pub(super) const HOOKS: &str = include_str!("../../../../../templates/ignition.sh");
 

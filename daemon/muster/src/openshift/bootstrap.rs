@@ -1,0 +1,134 @@
+//! From the first machine's boot until the control planes run the cluster by themselves.
+
+use std::time::Duration;
+
+use muster_core::{
+    cluster::{Installation, Method, Stage},
+    lifecycle::{Action, BerthInput, Input, Part, PowerInput, State, Switcher},
+};
+use tokio::time::timeout;
+use tracing::{info, warn};
+
+use super::{
+    Error, Progress, Site, day_two,
+    objects::{self, ANYWHERE, CONFIG_MAP, Kind, NODE, Objects, kind},
+};
+use crate::{
+    app::App,
+    config::Machine,
+    error::chain,
+    power::{self, Command},
+    tracker::{Batch, declared},
+};
+
+pub const ETCD: Kind = kind("operator.openshift.io/v1", "Etcd", "etcds");
+const MEMBER_REMOVED: &str = "EtcdBootstrapMemberRemoved";
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Also to one whose install is ordered anew.
+pub(super) async fn grant_berths(site: Site<'_>, installation: &Installation) -> Result<(), Error> {
+    let wanting = site.machines().into_iter().filter(|it| site.app.tracker.record(&it.name).wants_berth(&declared(it)));
+    let parts = wanting.filter_map(|machine| {
+        let part = match installation.method {
+            _ if installation.bootstrap.as_ref() == Some(&machine.name) => {
+                Part::Bootstrap { is_reused: machine.membership.is_some() }
+            }
+            _ if !installation.founders.contains(&machine.name) => return None,
+            Method::UserProvisioned => Part::Node,
+            Method::Agent | Method::Hub => Part::Agent,
+            Method::InstallerProvisioned => Part::Ironic,
+        };
+        Some((machine, part))
+    });
+    let batch = parts.fold(None, |batch: Option<Batch>, (machine, part)| {
+        Some(batch.unwrap_or_default().with(&machine, Input::Berth(BerthInput::Granted(part))))
+    });
+    if let Some(batch) = batch { site.store(batch).await } else { Ok(()) }
+}
+
+/// Goes by what `openshift-install wait-for bootstrap-complete` does.
+pub(super) async fn follow(site: Site<'_>, installation: &Installation) -> Result<Progress, Error> {
+    let cluster = match Objects::of(site).await {
+        Ok(cluster) => cluster,
+        Err(error) => {
+            return Ok(Progress::Awaits(
+                first_machine(site, installation).unwrap_or_else(|| format!("its API server: {}", chain(&error))),
+            ));
+        }
+    };
+    day_two::notice_nodes(site, &cluster).await?;
+    if cluster.text(CONFIG_MAP, "kube-system", "bootstrap", "status").await?.as_deref() != Some("complete") {
+        return Ok(Progress::Awaits("the control planes to take over from the bootstrap".to_owned()));
+    }
+    let etcd = cluster.get(ETCD, ANYWHERE, "cluster").await?.unwrap_or_default();
+    if objects::condition(&etcd, MEMBER_REMOVED).is_some() && !objects::holds(&etcd, MEMBER_REMOVED) {
+        return Ok(Progress::Awaits("etcd to do without the bootstrap machine".to_owned()));
+    }
+    conclude(site, installation, &cluster).await.map(|()| Progress::Done)
+}
+
+/// The one without which no API server can answer, while it is not up.
+fn first_machine(site: Site, installation: &Installation) -> Option<String> {
+    let machine = site.app.machine(installation.bootstrap.as_ref().or(installation.founders.first())?.as_str())?;
+    let record = site.app.tracker.record(&machine.name);
+    let is_up =
+        record.state.has_reached(State::Installed) || (record.state == State::Installing && record.is_handed_over());
+    (!is_up).then(|| format!("{}, which is {}: {}", machine.name, record.state, record.status(&declared(&machine))))
+}
+
+/// The balancer goes by the stage, so the bootstrap machine is out of it before it is touched.
+async fn conclude(
+    site @ Site { app, cluster: declaration, .. }: Site<'_>,
+    installation: &Installation,
+    cluster: &Objects,
+) -> Result<(), Error> {
+    let now = app.tracker.clock().now;
+    let mut batch = site.editing(move |it| it.reach(Stage::Finishing, now));
+    let machine = installation.bootstrap.as_ref().and_then(|name| app.machine(name.as_str()));
+    let part = machine.as_ref().and_then(|it| app.tracker.record(&it.name).written_part(&declaration.name));
+    let (Some(machine), Some(Part::Bootstrap { is_reused })) = (machine, part) else { return site.store(batch).await };
+    // A record from a backup may not know that it has become a node.
+    if cluster.get(NODE, ANYWHERE, machine.name.as_str()).await?.is_some() {
+        return site.store(batch).await;
+    }
+    let order = Input::Order { wipe: true };
+    let is_reused = is_reused && machine.membership.is_some() && app.tracker.forecast(&machine, order.clone()).is_ok();
+    if is_reused {
+        let start = if machine.bmc.is_some() { PowerInput::Start } else { PowerInput::NoStart };
+        batch = batch
+            .with(&machine, Input::Berth(BerthInput::Granted(Part::Node)))
+            .with(&machine, order)
+            .with(&machine, Input::Power(start));
+    }
+    site.store(batch).await?;
+    if !(is_reused && machine.bmc.is_some()) {
+        let app = app.clone();
+        tokio::spawn(async move { retire(&app, &machine, is_reused).await });
+    }
+    Ok(())
+}
+
+/// Tried once: nothing waits for it but a worker, whose status says so.
+async fn retire(app: &App, machine: &std::sync::Arc<Machine>, is_reused: bool) {
+    let (name, done) = (&machine.name, if is_reused { "restarted to become a worker" } else { "switched off" });
+    let off = Command { action: Action::Off, boot: None, by: Switcher::Cluster, force: true };
+    let outcome = match is_reused {
+        true => by_ssh(app, machine, "systemctl --no-block reboot").await,
+        false if power::command(app, machine, off).await.is_ok() => Ok(()),
+        false => by_ssh(app, machine, "systemctl --no-block poweroff").await,
+    };
+    match outcome {
+        Ok(()) => info!(machine = %name, stage = "openshift", "its bootstrap is over, and it is {done}"),
+        Err(why) => {
+            warn!(machine = %name, stage = "openshift", "its bootstrap is over, and it must be {done} by hand: {why}")
+        }
+    }
+}
+
+async fn by_ssh(app: &App, machine: &Machine, command: &'static str) -> Result<(), String> {
+    let system =
+        app.tracker.record(&machine.name).install.as_ref().map(|it| it.ssh.clone()).ok_or("it has no system")?;
+    let asked = timeout(LOGIN_TIMEOUT, async { app.log_in(machine, &system).await?.run(command, &[]).await }).await;
+    let finished = asked.map_err(|_| "it does not answer")?.map_err(|error| chain(&error))?;
+    if finished.status == 0 { Ok(()) } else { Err(format!("`{command}` ended with status {}", finished.status)) }
+}

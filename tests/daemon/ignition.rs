@@ -58,15 +58,8 @@ struct Site(Toolbox);
 
 impl Site {
     fn new(keys: &str) -> Result<Self> {
-        let toolbox = Toolbox::new()?;
+        let toolbox = Toolbox::with_ignition()?;
         toolbox.write("/site/muster.toml", 0o644, format!("{SITE}{keys}"))?;
-        // What Ignition needs of an initramfs.
-        toolbox.write("/proc/cmdline", 0o644, "")?;
-        toolbox.write("/proc/sys/kernel/random/boot_id", 0o644, "0\n")?;
-        toolbox.write("/etc/selinux/config", 0o644, "SELINUXTYPE=targeted\n")?;
-        toolbox.write("/etc/selinux/targeted/contexts/files/file_contexts", 0o644, "")?;
-        toolbox.write("/usr/bin/setfiles", 0o755, "#!/bin/sh\ncat >/dev/null\n")?;
-        toolbox.shell("systemd-sysusers")?;
         Ok(Self(toolbox))
     }
 

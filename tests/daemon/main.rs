@@ -15,6 +15,7 @@ mod journal;
 mod journald;
 mod kickstart;
 mod metrics;
+mod openshift;
 mod orders;
 mod power;
 mod preparation;

@@ -33,6 +33,18 @@ impl Toolbox {
         Self::from(&folder()?)
     }
 
+    /// With what Ignition needs of an initramfs.
+    pub fn with_ignition() -> Result<Self> {
+        let toolbox = Self::new()?;
+        toolbox.write("/proc/cmdline", 0o644, "")?;
+        toolbox.write("/proc/sys/kernel/random/boot_id", 0o644, "0\n")?;
+        toolbox.write("/etc/selinux/config", 0o644, "SELINUXTYPE=targeted\n")?;
+        toolbox.write("/etc/selinux/targeted/contexts/files/file_contexts", 0o644, "")?;
+        toolbox.write("/usr/bin/setfiles", 0o755, "#!/bin/sh\ncat >/dev/null\n")?;
+        toolbox.shell("systemd-sysusers")?;
+        Ok(toolbox)
+    }
+
     /// One whose packages are set up, as an installer leaves them.
     pub fn installed_system() -> Result<Self> {
         Self::from(&installed_system()?)

@@ -1,7 +1,7 @@
 //! The installer-provisioned method, whose installer runs behind a real SSH server.
 
 use anyhow::Result;
-use muster_lab::{CommandExt, skip_unless_enabled, wait_until};
+use muster_lab::{CommandExt, skip_unless_enabled};
 use serde_json::json;
 
 use super::{
@@ -10,10 +10,7 @@ use super::{
     node::System,
     site::{PASSWORD, Site, assert_has, machine},
 };
-use crate::{
-    power::{plug::Plugs, room::Powered},
-    rig::PATIENCE,
-};
+use crate::power::{plug::Plugs, room::Powered};
 
 const KEYS: &str = "method = 'installer-provisioned'\napi_vip = '192.168.25.19'\ningress_vip = '192.168.25.3'\nverify_bmc_tls = false\n\
     manifests = 'extra.yaml'\nprovisioner = { machine = 'helper', network = 'metal' }\n\
@@ -71,8 +68,13 @@ fn the_installer_is_started_once_on_the_provisioner_and_followed() -> Result<()>
     api.run_operators(None)?;
     site.wait_for("ready every member has joined")?;
     assert_eq!(site.cli("cluster kubeconfig ocp --password")?.trim(), PASSWORD);
+    let directories = || {
+        let entries = system.folder.join("home").read_dir()?.flatten();
+        anyhow::Ok(entries.filter(|entry| entry.file_name().to_string_lossy().starts_with("openshift-ocp-")).count())
+    };
+    assert_eq!(directories()?, 1);
     site.cli("cluster destroy ocp --yes")?;
     assert_eq!(site.read("installer/calls")?, "version\ncreate manifests\ncreate cluster\ndestroy cluster\n");
-    wait_until("its directory to be gone", PATIENCE, || Ok(system.folder.join("home").read_dir()?.count() == 1))?;
+    assert_eq!(directories()?, 0);
     site.keeps_secrets(&[FENCING_PASSWORD])
 }

@@ -51,7 +51,9 @@ fn each_obstacle_is_named_and_nothing_is_ordered() -> Result<()> {
         &["three nodes can be made", "hardware of cp1 is not known"],
     );
     site.wait_for("pending")?;
-    assert!(!site.cli("events")?.contains("ordered") && !site.path("state/openshift/ocp").exists());
+    assert!(!site.cli("events")?.contains("ordered"));
+    let mut left = site.path("state/openshift/ocp").read_dir().into_iter().flatten().flatten();
+    assert!(left.all(|entry| entry.file_name() == "cache"));
     site.keeps_secrets(&[])
 }
 

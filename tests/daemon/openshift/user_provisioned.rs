@@ -120,9 +120,9 @@ impl Story {
 
     fn the_bootstrap_ends_across_a_restart(&mut self) -> Result<()> {
         self.site.controller.ip(&format!("rule delete {NO_API}"))?;
-        for index in 0..3 {
+        for (index, name) in NAMES[..3].iter().enumerate() {
             assert_has(&self.install(index, "blank")?.role_config()?, &["api-int.ocp.example.com:22623/config/master"]);
-            self.api.register(NAMES[index], index as u8 + 1)?;
+            self.api.register(name, index as u8 + 1)?;
         }
         self.site.wait_for("waiting for the control planes to take over")?;
         self.api.apply(&[json!({"apiVersion": "operator.openshift.io/v1", "kind": "Etcd", "metadata": {"name": "cluster"}, "spec": {}})])?;

@@ -65,7 +65,7 @@ pub enum Error {
     #[error("{0}; `--force` forgets the cluster all the same")]
     LeftBehind(String),
     #[error(transparent)]
-    Cluster(#[from] JoinError),
+    Cluster(Box<JoinError>),
     #[error(transparent)]
     Ssh(#[from] SshError),
     #[error(transparent)]
@@ -74,6 +74,12 @@ pub enum Error {
     Image(#[from] ImageError),
     #[error(transparent)]
     Apply(#[from] ApplyError),
+}
+
+impl From<JoinError> for Error {
+    fn from(error: JoinError) -> Self {
+        Self::Cluster(Box::new(error))
+    }
 }
 
 impl Error {

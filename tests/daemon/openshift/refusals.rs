@@ -25,6 +25,8 @@ fn each_obstacle_is_named_and_nothing_is_ordered() -> Result<()> {
     for (old, new, said) in [
         ("[machine.boot]", lone_worker.as_str(), &["two routers need two workers"][..]),
         ("bootstrap = 'boot'", "# none", &["no `bootstrap`"]),
+        ("bootstrap = 'boot'", "bootstrap = 'boot'\npod_subnet = '10.128.0.0/22'", &["room for 2 nodes"]),
+        ("bootstrap = 'boot'", "bootstrap = 'boot'\ninstall_dir = 'nowhere'", &["has no bootstrap.ign"]),
         ("ssh_keys =", "# ssh_keys =", &["no `ssh_keys`"]),
         ("pull-secret.json", "extra.yaml", &["is not JSON at line 1"]),
         ("ip = '192.168.25.12'", "# no address", &["cp2 has no reserved address"]),
@@ -48,12 +50,20 @@ fn each_obstacle_is_named_and_nothing_is_ordered() -> Result<()> {
     fs::rename(site.path("rootfs"), site.path("web/first-rootfs"))?;
     assert_has(
         &site.cli("cluster create ocp --dry-run")?,
-        &["three nodes can be made", "hardware of cp1 is not known"],
+        &["three nodes can be made", "hardware of boot, cp1, cp2, cp3 is not known"],
     );
     site.wait_for("pending")?;
     assert!(!site.cli("events")?.contains("ordered"));
     let mut left = site.path("state/openshift/ocp").read_dir().into_iter().flatten().flatten();
     assert!(left.all(|entry| entry.file_name() == "cache"));
+    assert_has(&site.cli("explain cp1")?, &["would send it to its disk", "muster cluster create ocp"]);
+
+    site.write("state/openshift/ocp/cache/download", "")?;
+    site.daemon.change("bootstrap = 'boot'", "")?;
+    for command in ["check", "doctor"] {
+        let output = site.daemon.command(&[command]).output()?;
+        assert_has(&String::from_utf8([output.stdout, output.stderr].concat())?, &["no `bootstrap`"]);
+    }
     site.keeps_secrets(&[])
 }
 

@@ -88,7 +88,7 @@ impl Story {
         assert_eq!(fs::metadata(site.path("state/openshift/ocp"))?.mode() & 0o077, 0);
 
         let calls = site.read("installer/calls")?;
-        assert_has(&site.cli("cluster create ocp")?, &["has been begun"]);
+        assert_has(&site.cli("cluster create ocp --wipe")?, &["has been begun", "muster install NAME --wipe"]);
         assert_eq!(site.read("installer/calls")?, calls);
         site.wait_for("bootstrapping waiting for w2, which is pending").map(drop)
     }

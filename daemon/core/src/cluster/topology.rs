@@ -18,9 +18,13 @@ pub enum Topology {
 pub enum BadTopology {
     #[error("it has {0} control planes; give one, two or three machines role = \"control-plane\"")]
     ControlPlanes(usize),
-    #[error("a cluster with {0} is made without workers; declare them once it runs")]
+    #[error(
+        "a cluster with {0} is made without workers; give it three control planes, or declare the workers once it runs"
+    )]
     Workers(&'static str),
-    #[error("its two routers need two workers; add one, or declare this one once the cluster runs")]
+    #[error(
+        "it has one worker, and its two routers need two workers; add another, or declare that one once the cluster runs"
+    )]
     OneWorker,
 }
 

@@ -120,7 +120,9 @@ impl Record {
 }
 
 pub(super) fn awaiting(cluster: &ClusterName) -> String {
-    format!("waiting for `muster cluster create {cluster}`, or for what `muster cluster status {cluster}` says")
+    format!(
+        "waiting for cluster {cluster}, whose status says why; a new cluster waits for `muster cluster create {cluster}`"
+    )
 }
 
 impl Change<'_> {

@@ -29,7 +29,7 @@ impl Forecast {
             Self::Writes(_) | Self::DisksUnknown => {
                 let what = if wipe { "wipe the disk chosen then" } else { "install if every disk is blank" };
                 format!(
-                    "at its next netboot it would {what}; its disks are not known yet, and `--hold` would show them"
+                    "at its next netboot it would {what}; its disks are not known yet, and `muster install --hold` would show them"
                 )
             }
             Self::Unguarded => "it would boot an installer that chooses its own disk".to_owned(),

@@ -151,7 +151,7 @@ impl ClusterView {
         let status = match (phase, &stall) {
             (_, Some(stall)) => stall.cause.clone(),
             (Phase::Pending, _) => format!("waiting for `muster cluster create {name}`"),
-            (Phase::Destroyed, _) => format!("it is destroyed; `muster cluster rebuild {name} --wipe` makes a new one"),
+            (Phase::Destroyed, _) => format!("it is destroyed; `muster cluster create {name}` makes a new one"),
             (Phase::Ready | Phase::Existing, _) => awaited.or(trouble).unwrap_or("every member has joined".to_owned()),
             _ => awaited.unwrap_or("muster is looking at it".to_owned()),
         };

@@ -40,7 +40,7 @@ pub struct Explanation {
     pub timeline: Vec<Moment>,
     #[serde(flatten)]
     pub finding: Finding,
-    /// What else is amiss on the networks, and what its BMC has said.
+    /// What else is amiss on the networks, what its BMC has said, and whether it waits for its cluster.
     pub notes: Vec<String>,
 }
 
@@ -99,8 +99,11 @@ pub(super) async fn explain(State(app): State<App>, Path(who): Path<String>) -> 
             next: format!("see what it has in `muster machine show {}`", discovered.name()),
         };
     }
-    let notes =
-        machine.iter().flat_map(|it| power_notes(&app, it, last_step)).chain(notes(&app, finding.cause)).collect();
+    let unwanted = machine.iter().zip(&record).filter(|(machine, record)| record.wants_berth(&declared(machine)));
+    let unwanted =
+        unwanted.map(|(it, record)| format!("a netboot would send it to its disk: {}", record.status(&declared(it))));
+    let of_power = machine.iter().flat_map(|it| power_notes(&app, it, last_step));
+    let notes = unwanted.chain(of_power).chain(notes(&app, finding.cause)).collect();
     Ok(Json(Explanation {
         name: machine.map(|machine| machine.name.clone()).or(discovered.as_ref().map(Discovered::name)),
         mac,

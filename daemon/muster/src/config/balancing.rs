@@ -69,7 +69,10 @@ pub fn fit(given: Balancing, method: Option<Method>, cluster: Value, table: &Tab
     let refuse = |cause: &str, mend: &str| Err(key.unwrap_or(cluster).refuse_key(cause, mend));
     match by {
         _ if !BALANCERS.iter().any(|(word, it)| *it == by && possible.contains(word)) => refuse(
-            "this cluster cannot have this `load_balancer`",
+            &format!(
+                "{} cannot have this `load_balancer`",
+                method.map_or("kubeadm".to_owned(), |it| format!("the method \"{it}\""))
+            ),
             &format!("use {}", super::spelling::alternatives(possible)),
         ),
         Balancer::Cluster if given.api_vip.zip(given.ingress_vip).is_none_or(|(api, ingress)| api == ingress) => {

@@ -57,9 +57,9 @@ message_ids! {
     JoinFailed = "348ae5296a1b4461ab0847cb628932e7",
     Installed = "b3c49c7b3bb3431ebc3709d2bb20e361",
     Joined = "d21900a7ba2848d58692a37eb0d2a8b3",
+    PowerFailing = "6b1f0c83d9e24a57a4c7e2915f38d0be",
     ClusterReady = "4e7a1d92c6b84f0385d2a9f3617be0c4",
     ClusterStalled = "d0935c7e18fa4b26a3c84e5b7291f6ad",
-    PowerFailing = "6b1f0c83d9e24a57a4c7e2915f38d0be",
 }
 
 impl fmt::Display for MessageId {

@@ -27,7 +27,7 @@ pub enum Error {
          or its `kubeconfig`, or erase it with `muster cluster rebuild {cluster} --wipe`"
     )]
     Running { cluster: ClusterName, machine: MachineName },
-    #[error("{why}; to erase its machines' install disks, run `muster cluster create {cluster} --wipe`")]
+    #[error("{why}; to erase the install disk of every machine of cluster {cluster}, repeat the command with `--wipe`")]
     NeedsWipe { cluster: ClusterName, why: String },
     #[error("{name} would not be installed: {why}")]
     WouldNotInstall { name: MachineName, why: String },

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Each node takes this much of the pods' subnet.
-const HOST_PREFIX: u8 = 23;
+pub const HOST_PREFIX: u8 = 23;
 const FIRST_WITH_FENCING: [u64; 2] = [4, 22];
 
 /// Whether the cluster needs a feature set after which it cannot be upgraded.

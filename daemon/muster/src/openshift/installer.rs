@@ -27,8 +27,7 @@ impl<'a> Installer<'a> {
     async fn run_for(&self, words: &str, limit: Duration) -> Result<Ended, Error> {
         let program = &self.site.settings.program;
         let mut command = Command::new(program);
-        // Its cache of downloads serves the next installation too.
-        command.env("XDG_CACHE_HOME", self.site.settings.folder.path().join("cache"));
+        command.env("XDG_CACHE_HOME", self.site.settings.folder.cache());
         command.args(words.split(' ')).current_dir(self.work).env("LC_ALL", "C");
         if let Some(beside) = program.parent().filter(|folder| folder.is_absolute()) {
             // `oc` usually lies there too.

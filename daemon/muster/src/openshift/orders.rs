@@ -1,6 +1,10 @@
 //! What an operator asks of a whole cluster. Nothing is ordered or forgotten until all that can fail has been tried.
 
-use std::{collections::HashSet, path::PathBuf, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use futures_util::future::join_all;
 use muster_core::{
@@ -45,7 +49,9 @@ pub async fn create(app: &App, cluster: &Cluster, options: Options) -> Result<Ve
         }
         let how_far =
             if begun.stage == Stage::Ready { "exists already" } else { "has been begun, and muster goes on with it" };
-        return Ok(vec![format!("cluster {name} {how_far}; `muster cluster rebuild {name} --wipe` makes a new one")]);
+        let unheeded = "`--wipe` orders nothing now; a machine that waits for it takes `muster install NAME --wipe`";
+        let told = format!("cluster {name} {how_far}; `muster cluster rebuild {name} --wipe` makes a new one");
+        return Ok([told].into_iter().chain(options.wipe.then(|| unheeded.to_owned())).collect());
     }
     let config = app.config();
     let control_planes = config.members(name).filter(|(_, role)| *role == Role::ControlPlane);
@@ -125,11 +131,11 @@ async fn begin(site @ Site { app, cluster, settings }: Site<'_>, options: Option
     let _turn = app.reconfiguring.lock().await;
     let (survey, topology) = (Survey::of(site, Some(&new))?, survey.plan.topology);
     let forecasts = orders(site, &survey, options)?;
-    told.extend(
-        forecasts
-            .iter()
-            .map(|(machine, forecast)| format!("{}: {}", machine.name, forecast.in_words(options.wipe, false))),
-    );
+    let mut alike = BTreeMap::<_, Vec<_>>::new();
+    for (machine, forecast) in &forecasts {
+        alike.entry(forecast.in_words(options.wipe, false)).or_default().push(machine.name.as_str());
+    }
+    told.extend(alike.iter().map(|(words, names)| format!("{}: {words}", names.join(", "))));
     if options.dry_run {
         return Ok([told, vec![format!("dry run: {topology} can be made, and nothing is ordered")]].concat());
     }

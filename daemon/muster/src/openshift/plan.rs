@@ -9,7 +9,8 @@ use muster_core::{
 };
 use serde_json::Value;
 
-use crate::config::{Addressing, Balancer, Cluster, Config, Machine, Openshift, read_text};
+use super::install_config::HOST_PREFIX;
+use crate::config::{Addressing, Balancer, Cluster, Config, Machine, Openshift, openshift::ignition_name, read_text};
 
 pub struct Plan {
     pub topology: Topology,
@@ -43,6 +44,10 @@ pub enum Obstacle {
     NoSubnet(String),
     #[error("the `{key}` overlaps the network of its machines; give the cluster another")]
     Overlap { key: &'static str },
+    #[error("its `pod_subnet` has room for {0} nodes, since each takes a /{HOST_PREFIX}; give it a larger one")]
+    Crowded(usize),
+    #[error("its `install_dir` {} has no bootstrap.ign; run `openshift-install create ignition-configs` there", .0.display())]
+    Unmade(PathBuf),
     #[error("the cluster must switch {machine}, {why}")]
     Bmc { machine: MachineName, why: &'static str },
     #[error("{machine} has {shortfall}; give it more, or set check_hardware = false")]
@@ -53,7 +58,7 @@ pub enum Obstacle {
 
 /// What would stop `muster cluster create`, of all that needs no daemon.
 pub fn obstacles(config: &Config, cluster: &Cluster) -> Vec<Obstacle> {
-    let is_to_be_made = |settings: &&Openshift| cluster.is_own() && !settings.folder.path().exists();
+    let is_to_be_made = |settings: &&Openshift| cluster.is_own() && !settings.folder.holds_installation();
     let plan =
         cluster.openshift.as_ref().filter(is_to_be_made).map(|settings| Plan::of(config, cluster, settings, None));
     plan.and_then(Result::err).unwrap_or_default()
@@ -87,6 +92,12 @@ impl Plan {
             obstacles.extend(machine.node_address(config).is_none().then(|| Obstacle::NoAddress(machine.name.clone())));
             obstacles.extend(unhonoured(machine, settings));
         }
+        let room = 1 << HOST_PREFIX.saturating_sub(cluster.blueprint.pod_subnet.prefix_len());
+        obstacles.extend((control_planes.len() + workers.len() > room).then_some(Obstacle::Crowded(room)));
+        let is_unmade = |folder: &PathBuf| matches!(folder.join(ignition_name(None)).try_exists(), Ok(false));
+        obstacles.extend(
+            settings.install_dir.clone().filter(|it| founders.is_none() && is_unmade(it)).map(Obstacle::Unmade),
+        );
         match (topology, pull_secret) {
             (Ok(topology), Ok(pull_secret)) if obstacles.is_empty() => {
                 Ok(Self { topology, control_planes, workers, bootstrap, pull_secret, ssh_keys })
@@ -146,7 +157,8 @@ fn pull_secret(settings: &Openshift) -> Result<Secret, Obstacle> {
     let mend = r#"give Red Hat's, or for OKD a file with {"auths":{"fake":{"auth":"aWQ6cGFzcwo="}}}"#;
     let path = settings.pull_secret_file.as_ref().ok_or(Obstacle::Lacks { key: "pull_secret_file", mend })?;
     let refuse = |why: String| Obstacle::PullSecret { path: path.clone(), why };
-    let text = read_text(path).map_err(|error| refuse(format!("cannot be read: {error}")))?;
+    let text =
+        read_text(path).map_err(|error| refuse(format!("cannot be read: {error}; correct `pull_secret_file`")))?;
     let secret: Value = serde_json::from_str(&text).map_err(|error| {
         refuse(format!("is not JSON at line {}, column {}; download it again", error.line(), error.column()))
     })?;

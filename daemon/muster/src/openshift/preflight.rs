@@ -38,6 +38,7 @@ impl Survey {
         let (config, layout) = (app.config(), app.layout.borrow().clone());
         let plan = Plan::of(&config, cluster, settings, begun.map(|it| &it.founders[..])).map_err(Error::Unfit)?;
         let (mut obstacles, mut doubts, mut machine_networks) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+        let mut unknown = Vec::new();
         for machine in plan.machines() {
             let network = machine.node_address(&config).and_then(|address| layout.network_of(address));
             match network.and_then(|name| config.networks.get(name).zip(layout.subnet_of(&config, name))) {
@@ -54,10 +55,11 @@ impl Survey {
             }
             match shortcomings(site, &plan, machine).filter(|_| begun.is_none()) {
                 Some(found) => obstacles.extend(found),
-                None => drop(
-                    doubts.insert(format!("the hardware of {} is not known yet, and so not checked", machine.name)),
-                ),
+                None => unknown.push(machine.name.as_str()),
             }
+        }
+        if !unknown.is_empty() {
+            doubts.insert(format!("the hardware of {} is not known yet, and so not checked", unknown.join(", ")));
         }
         let inner =
             [("pod_subnet", cluster.blueprint.pod_subnet), ("service_subnet", cluster.blueprint.service_subnet)];

@@ -16,6 +16,15 @@ impl Folder {
         &self.0
     }
 
+    /// The installer's downloads, which serve the next installation too.
+    pub fn cache(&self) -> PathBuf {
+        self.0.join("cache")
+    }
+
+    pub fn holds_installation(&self) -> bool {
+        self.0.read_dir().into_iter().flatten().flatten().any(|entry| entry.path() != self.cache())
+    }
+
     /// Of the CoreOS that its machines are installed from now.
     pub fn stream(&self) -> PathBuf {
         self.0.join("stream.json")

@@ -38,7 +38,9 @@ impl<'a> Spoke<'a> {
         let (Some(settings), Some(Remote::HubNamespace(namespace))) = (&site.settings.hub, &installation.remote) else {
             return Err(Error::Undeclared("hub"));
         };
-        let unusable = |why: String| Error::unusable(&settings.kubeconfig, why);
+        let unusable = |why: String| {
+            Error::unusable(&settings.kubeconfig, format!("{why}; correct the `kubeconfig` of its `hub`"))
+        };
         let config =
             kubeconfig::configure(kubeconfig::read(&settings.kubeconfig).map_err(unusable)?).await.map_err(unusable)?;
         let hub = Objects(kube::Client::try_from(config).map_err(|error| unusable(error.to_string()))?);

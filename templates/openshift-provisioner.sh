@@ -37,11 +37,14 @@ report() {
     if is_running; then echo end=; else echo "end=$(cat "$FOLDER/exit" 2>/dev/null || echo restart)"; fi
 }
 
-# On this platform the installer's own clean-up removes only the bootstrap VM.
+# On this platform, `destroy cluster` removes only the bootstrap VM's storage. `destroy bootstrap` fails if the VM is gone.
 remove() {
     if [ -d "$FOLDER/launched" ]; then
         if is_running; then kill -- "-$(cat "$FOLDER/launched/group")" || true; fi
-        if [ -e "$FOLDER/metadata.json" ]; then installer destroy cluster; fi
+        if [ -e "$FOLDER/metadata.json" ]; then
+            installer destroy bootstrap || true
+            installer destroy cluster
+        fi
     fi
     rm -rf "$FOLDER"
 }

@@ -83,6 +83,11 @@ pub async fn for_clone(app: &App, machine: &Machine, server: Ipv4Addr) -> Result
     Ok(render::for_clone(&Setup { role_config, ..setup(app, &config, machine, profile, server).await? }, install)?)
 }
 
+/// Whether the Ignition of its next write could be served.
+pub async fn check_role(app: &App, machine: &Machine) -> Result<(), DocumentError> {
+    role_config(app, machine, app.tracker.record(&machine.name).berth.as_ref().map(|it| it.part)).await.map(drop)
+}
+
 async fn role_config(app: &App, machine: &Machine, part: Option<Part>) -> Result<Option<IgnitionFile>, DocumentError> {
     let Some((cluster, settings)) = machine.openshift() else { return Ok(None) };
     let record = app.tracker.cluster(&cluster.name);

@@ -127,6 +127,12 @@ impl Api {
         self.put("ConfigMap", "kube-system", "bootstrap", json!({"status": "complete"}))
     }
 
+    pub fn remove_bootstrap_member(&self) -> Result<()> {
+        let kind = "operator.openshift.io/v1";
+        self.apply(&[json!({"apiVersion": kind, "kind": "Etcd", "metadata": {"name": "cluster"}, "spec": {}})])?;
+        self.set_status("etcd cluster", json!({"conditions": conditions(&[("EtcdBootstrapMemberRemoved", true, "")])}))
+    }
+
     pub fn register(&self, name: &str, number: u8) -> Result<()> {
         let addresses = json!([{"type": "InternalIP", "address": format!("192.168.25.1{number}")}]);
         let status = json!({"addresses": addresses, "conditions": conditions(&[("Ready", true, "")])});

@@ -59,6 +59,8 @@ fn the_installer_is_started_once_on_the_provisioner_and_followed() -> Result<()>
     assert_has(&site.read("installer/manifests")?, &["master-machines", "\"second\""]);
     assert!(cp1.boots_its_disk()? && plugs.changes("cp1").is_empty());
     site.restart()?;
+    site.daemon.change("verify_bmc_tls", "timeouts.bootstrap = '1s'\nverify_bmc_tls")?;
+    site.wait_for("failed its `bootstrap` timeout")?;
     site.write("installer/exit", "the bootstrap VM has not come up")?;
     let stalled = site.wait_for("failed the installer has ended with status 1")?;
     assert_has(&stalled["details"].to_string(), &["the bootstrap VM has not come up"]);
@@ -74,7 +76,10 @@ fn the_installer_is_started_once_on_the_provisioner_and_followed() -> Result<()>
     };
     assert_eq!(directories()?, 1);
     site.cli("cluster destroy ocp --yes")?;
-    assert_eq!(site.read("installer/calls")?, "version\ncreate manifests\ncreate cluster\ndestroy cluster\n");
+    assert_eq!(
+        site.read("installer/calls")?,
+        "version\ncreate manifests\ncreate cluster\ndestroy bootstrap\ndestroy cluster\n"
+    );
     assert_eq!(directories()?, 0);
     site.keeps_secrets(&[FENCING_PASSWORD])
 }

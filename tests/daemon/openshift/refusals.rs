@@ -101,6 +101,7 @@ fn a_directory_made_already_is_taken_unless_it_has_expired_or_is_anothers() -> R
     site.cli("cluster create ocp")?;
     site.wait_for("bootstrapping")?;
     assert_eq!(site.read("state/openshift/ocp/worker.ign")?, site.read("made/worker.ign")?);
+    assert_has(&site.daemon.refusal("cluster rebuild ocp --wipe")?, &["has the old cluster's keys"]);
     site.cli("cluster destroy ocp --yes")?;
     assert!(site.path("made/auth/kubeconfig").exists());
     Ok(())
@@ -128,6 +129,11 @@ fn a_clone_is_pointed_to_its_ignition() -> Result<()> {
         .trim_start_matches("http://192.168.25.1:8888");
 
     assert_eq!([stranger.get(path)?.status, boot.get(&format!("{path}x"))?.status], [403, 403]);
+    let (served, aside) = (site.path("state/openshift/ocp/bootstrap.ign"), site.path("aside"));
+    fs::rename(&served, &aside)?;
+    assert_eq!(boot.get(path)?.status, 503);
+    assert_eq!(site.daemon.machine("boot")?["state"], json!("pending"));
+    fs::rename(&aside, &served)?;
     let config = boot.get(path)?.body;
     assert_eq!(boot.get(path)?.body, config);
     let installed = site.daemon.machine("boot")?;

@@ -8,7 +8,7 @@ use muster_lab::{CommandExt, Process, Toolbox, artefacts, skip_unless_enabled, w
 use serde_json::{Value, json};
 
 use super::{
-    api::{Api, conditions},
+    api::Api,
     node::{self, System, Written},
     site::{KEY, PASSWORD, Site, assert_has, control_planes, machine},
 };
@@ -125,9 +125,6 @@ impl Story {
             self.api.register(name, index as u8 + 1)?;
         }
         self.site.wait_for("waiting for the control planes to take over")?;
-        self.api.apply(&[json!({"apiVersion": "operator.openshift.io/v1", "kind": "Etcd", "metadata": {"name": "cluster"}, "spec": {}})])?;
-        let removed = |holds| json!({"conditions": conditions(&[("EtcdBootstrapMemberRemoved", holds, "")])});
-        self.api.set_status("etcd cluster", removed(false))?;
         self.api.complete_bootstrap()?;
         self.site.restart()?;
         self.site.wait_for("waiting for etcd to do without the bootstrap machine")?;
@@ -135,7 +132,7 @@ impl Story {
         self.site.wait_for_machine("w2", "is the bootstrap machine")?;
 
         self.api.publish_user_data(&self.site.serve_coreos("second")?)?;
-        self.api.set_status("etcd cluster", removed(true))?;
+        self.api.remove_bootstrap_member()?;
         assert_eq!(self.systems.remove(0).wait_for_systemctl()?, "--no-block reboot\n");
         wait_until("w2 to leave the balancer", PATIENCE, || Ok(self.backends("machine-config")? == "cp1 cp2 cp3"))?;
         assert_has(&self.install(4, "used")?.role_config()?, &["/config/worker"]);
@@ -344,6 +341,7 @@ fn a_spare_bootstrap_machine_is_switched_off_and_an_existing_cluster_takes_worke
     plugs.wait_for_changes("spare", "on off netboot on")?;
     node::write(&site, &spare, "spare", "blank")?;
     api.complete_bootstrap()?;
+    api.remove_bootstrap_member()?;
     site.daemon.wait_for_reason("spare", "HeldOff")?;
     assert!(!plugs.is_on("spare"));
 

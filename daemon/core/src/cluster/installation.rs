@@ -77,6 +77,8 @@ pub struct Installation {
     pub remote: Option<Remote>,
     /// The remote installer has been seen to run, and is never started again.
     pub is_launched: bool,
+    /// The bootstrap machine has yet to be switched off or restarted.
+    pub is_retiring: bool,
     /// Those that a rebuild has put it in place of, while something may be left of them.
     pub replaces: Vec<InstallId>,
     /// muster has turned etcd's quorum guard off to replace a control plane, and must turn it on again.
@@ -117,6 +119,7 @@ impl Installation {
             kernel_args: Vec::new(),
             remote: None,
             is_launched: false,
+            is_retiring: false,
             replaces: Vec::new(),
             is_quorum_unguarded: false,
             stall: None,

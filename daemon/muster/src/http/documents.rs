@@ -125,14 +125,15 @@ pub(super) async fn clone_ignition(
     if request.method != Method::GET {
         return Ok(text(String::new()));
     }
-    if is_first {
-        app.tracker.apply(&machine, Input::Berth(BerthInput::Cloned(ends.peer))).await?;
-    }
-    let made = documents::for_clone(&app, &machine, *ends.server.ip()).await;
-    made.map(text).map_err(|error| {
+    let unavailable = |error| {
         warn!(machine = %machine.name, stage = "openshift", "cannot serve its Ignition: {}", chain(&error));
         Refusal::Unavailable
-    })
+    };
+    if is_first {
+        documents::check_role(&app, &machine).await.map_err(unavailable)?;
+        app.tracker.apply(&machine, Input::Berth(BerthInput::Cloned(ends.peer))).await?;
+    }
+    documents::for_clone(&app, &machine, *ends.server.ip()).await.map(text).map_err(unavailable)
 }
 
 /// For runtimes other than ours, which must let muster in to the system that they install.

@@ -1,10 +1,11 @@
 //! From the first machine's boot until the control planes run the cluster by themselves.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use muster_core::{
     cluster::{Installation, Method, Stage},
     lifecycle::{Action, BerthInput, Input, Part, PowerInput, State, Switcher},
+    text::version_numbers,
 };
 use tokio::time::timeout;
 use tracing::{info, warn};
@@ -23,6 +24,8 @@ use crate::{
 
 pub const ETCD: Kind = kind("operator.openshift.io/v1", "Etcd", "etcds");
 const MEMBER_REMOVED: &str = "EtcdBootstrapMemberRemoved";
+/// An older release may never set that condition.
+const ALWAYS_TELLS_FROM: [u64; 2] = [4, 20];
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Also to one whose install is ordered anew.
@@ -61,7 +64,11 @@ pub(super) async fn follow(site: Site<'_>, installation: &Installation) -> Resul
         return Ok(Progress::Awaits("the control planes to take over from the bootstrap".to_owned()));
     }
     let etcd = cluster.get(ETCD, ANYWHERE, "cluster").await?.unwrap_or_default();
-    if objects::condition(&etcd, MEMBER_REMOVED).is_some() && !objects::holds(&etcd, MEMBER_REMOVED) {
+    let is_sure_to_tell = installation.bootstrap.is_some()
+        && installation.version.as_ref().is_some_and(|it| version_numbers(it)[..] >= ALWAYS_TELLS_FROM[..]);
+    if (is_sure_to_tell || objects::condition(&etcd, MEMBER_REMOVED).is_some())
+        && !objects::holds(&etcd, MEMBER_REMOVED)
+    {
         return Ok(Progress::Awaits("etcd to do without the bootstrap machine".to_owned()));
     }
     conclude(site, installation, &cluster).await.map(|()| Progress::Done)
@@ -78,38 +85,55 @@ fn first_machine(site: Site, installation: &Installation) -> Option<String> {
 
 /// The balancer goes by the stage, so the bootstrap machine is out of it before it is touched.
 async fn conclude(
-    site @ Site { app, cluster: declaration, .. }: Site<'_>,
+    site @ Site { app, .. }: Site<'_>,
     installation: &Installation,
     cluster: &Objects,
 ) -> Result<(), Error> {
     let now = app.tracker.clock().now;
-    let mut batch = site.editing(move |it| it.reach(Stage::Finishing, now));
-    let machine = installation.bootstrap.as_ref().and_then(|name| app.machine(name.as_str()));
-    let part = machine.as_ref().and_then(|it| app.tracker.record(&it.name).written_part(&declaration.name));
-    let (Some(machine), Some(Part::Bootstrap { is_reused })) = (machine, part) else { return site.store(batch).await };
+    let ending = |is_retiring| {
+        site.editing(move |it| {
+            it.reach(Stage::Finishing, now);
+            it.is_retiring = is_retiring;
+        })
+    };
+    let Some((machine, is_reused)) = still_bootstrapping(site, installation) else {
+        return site.store(ending(false)).await;
+    };
     // A record from a backup may not know that it has become a node.
     if cluster.get(NODE, ANYWHERE, machine.name.as_str()).await?.is_some() {
-        return site.store(batch).await;
+        return site.store(ending(false)).await;
     }
     let order = Input::Order { wipe: true };
-    let is_reused = is_reused && machine.membership.is_some() && app.tracker.forecast(&machine, order.clone()).is_ok();
-    if is_reused {
-        let start = if machine.bmc.is_some() { PowerInput::Start } else { PowerInput::NoStart };
-        batch = batch
-            .with(&machine, Input::Berth(BerthInput::Granted(Part::Node)))
-            .with(&machine, order)
-            .with(&machine, Input::Power(start));
+    if !is_reused || machine.membership.is_none() || app.tracker.forecast(&machine, order.clone()).is_err() {
+        return site.store(ending(true)).await;
     }
-    site.store(batch).await?;
-    if !(is_reused && machine.bmc.is_some()) {
-        let app = app.clone();
-        tokio::spawn(async move { retire(&app, &machine, is_reused).await });
+    let start = if machine.bmc.is_some() { PowerInput::Start } else { PowerInput::NoStart };
+    let inputs = [Input::Berth(BerthInput::Granted(Part::Node)), order, Input::Power(start)];
+    site.store(inputs.into_iter().fold(ending(machine.bmc.is_none()), |batch, input| batch.with(&machine, input))).await
+}
+
+/// The machine whose disk has the bootstrap's system, and whether it was meant to become a worker.
+fn still_bootstrapping(site: Site, installation: &Installation) -> Option<(Arc<Machine>, bool)> {
+    let machine = site.app.machine(installation.bootstrap.as_ref()?.as_str())?;
+    match site.app.tracker.record(&machine.name).written_part(&site.cluster.name)? {
+        Part::Bootstrap { is_reused } => Some((machine, is_reused)),
+        _ => None,
     }
-    Ok(())
 }
 
 /// Tried once: nothing waits for it but a worker, whose status says so.
-async fn retire(app: &App, machine: &std::sync::Arc<Machine>, is_reused: bool) {
+pub(super) async fn retire(site: Site<'_>, installation: &Installation) -> Result<(), Error> {
+    if let Some((machine, _)) = still_bootstrapping(site, installation) {
+        let record = site.app.tracker.record(&machine.name);
+        // Otherwise it has netbooted meanwhile.
+        if record.order.is_none() || record.attempt.is_none() {
+            stop(site.app, &machine, record.order.is_some()).await;
+        }
+    }
+    site.store(site.editing(|it| it.is_retiring = false)).await
+}
+
+async fn stop(app: &App, machine: &Arc<Machine>, is_reused: bool) {
     let (name, done) = (&machine.name, if is_reused { "restarted to become a worker" } else { "switched off" });
     let off = Command { action: Action::Off, boot: None, by: Switcher::Cluster, force: true };
     let outcome = match is_reused {

@@ -83,7 +83,10 @@ async fn look(site: Site<'_>, last_round: &mut Option<Instant>) -> bool {
         debug!(cluster = %name, stage = "openshift", "cluster {name}: {awaited}");
     }
     let cause = if has_failed { Some(awaited) } else { overdue(site, &installation, &awaited) };
-    if let Some(cause) = cause.filter(|_| installation.stall.is_none()) {
+    // These say more than a timeout that came before.
+    let is_final = has_failed || installation.expired(site.app.tracker.clock().now).is_some();
+    let is_news = |cause: &String| installation.stall.as_ref().is_none_or(|stall| is_final && stall.cause != *cause);
+    if let Some(cause) = cause.filter(is_news) {
         stall(site, &installation, cause).await;
     }
     false

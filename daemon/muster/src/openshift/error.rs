@@ -62,6 +62,10 @@ pub enum Error {
     Provisioner { machine: MachineName, why: String },
     #[error("it was made with a `{0}`, which it needs again")]
     Undeclared(&'static str),
+    #[error(
+        "it was made on another hub namespace or provisioner; declare that again, and run `muster cluster destroy {0}` first"
+    )]
+    Moved(ClusterName),
     #[error("{0}; `--force` forgets the cluster all the same")]
     LeftBehind(String),
     #[error(transparent)]

@@ -4,14 +4,14 @@ use data_encoding::BASE64;
 use kube::config::Kubeconfig;
 use muster_core::{
     cluster::{Installation, Stage},
-    lifecycle::State,
+    lifecycle::{Part, State},
     secret::Secret,
     text::printable,
 };
 use serde_json::json;
 
 use super::{
-    Error, Progress, Site, day_two, files,
+    Error, Progress, Site, bootstrap, day_two, files,
     objects::{self, ANYWHERE, Kind, Objects, kind},
     report::{self, CLUSTER_VERSION},
 };
@@ -21,6 +21,9 @@ const REGISTRY: Kind = kind("imageregistry.operator.openshift.io/v1", "Config", 
 
 /// Goes by what `openshift-install wait-for install-complete` does.
 pub(super) async fn follow(site: Site<'_>, installation: &Installation) -> Result<Progress, Error> {
+    if installation.is_retiring {
+        bootstrap::retire(site, installation).await?;
+    }
     let cluster = Objects::of(site).await?;
     // The operators do not wait for a machine that is added meanwhile, so its trouble comes last.
     let tended = day_two::tend_in(site, &cluster).await;
@@ -29,6 +32,11 @@ pub(super) async fn follow(site: Site<'_>, installation: &Installation) -> Resul
         let record = site.app.tracker.record(&machine.name);
         if record.state != State::Joined {
             tended?;
+            let name = &machine.name;
+            if record.order.is_none() && matches!(record.written_part(&site.cluster.name), Some(Part::Bootstrap { .. }))
+            {
+                return Ok(Progress::Awaits(format!("`muster install {name} --wipe`, to make a worker of {name}")));
+            }
             return Ok(Progress::Awaits(format!(
                 "{}, which is {}: {}",
                 machine.name,

@@ -21,7 +21,7 @@ pub struct Installer<'a> {
 
 impl<'a> Installer<'a> {
     pub(super) fn new(site: Site<'a>, work: &'a Path, survey: Option<&Survey>) -> Self {
-        Self { site, work, secrets: survey.map(secrets_of).unwrap_or_default() }
+        Self { site, work, secrets: survey.map(|it| secrets_of(site, it)).unwrap_or_default() }
     }
 
     async fn run_for(&self, words: &str, limit: Duration) -> Result<Ended, Error> {
@@ -79,11 +79,15 @@ pub(super) fn checked_version(site: Site, printed: &str) -> Result<String, Error
     }
 }
 
-pub fn secrets_of(survey: &Survey) -> Vec<Secret> {
+pub(super) fn secrets_of(site: Site, survey: &Survey) -> Vec<Secret> {
     let pull_secret: Value = serde_json::from_str(survey.plan.pull_secret.expose()).unwrap_or_default();
     let registries = pull_secret["auths"].as_object().into_iter().flat_map(|all| all.values());
     let tokens = registries.filter_map(|registry| Some(Secret::new(registry["auth"].as_str()?.to_owned())));
-    tokens.chain(survey.bmcs.values().map(|bmc| bmc.login.password.clone())).collect()
+    let proxies = site.settings.install_config.0.get("proxy").and_then(Value::as_object).into_iter().flatten();
+    // One that the installer refuses may be no URL.
+    let logins =
+        proxies.filter_map(|(_, url)| Some(url.as_str()?.rsplit_once('@')?.0.splitn(2, "//").last()?.to_owned()));
+    tokens.chain(logins.map(Secret::new)).chain(survey.bmcs.values().map(|bmc| bmc.login.password.clone())).collect()
 }
 
 /// At the end of an install, it logs kubeadmin's password.

@@ -107,7 +107,7 @@ fn remote(Site { settings, .. }: Site) -> Option<Remote> {
 }
 
 async fn begin(site @ Site { app, cluster, settings }: Site<'_>, options: Options) -> Result<Vec<String>, Error> {
-    let (name, survey) = (&cluster.name, Survey::of(site, None)?);
+    let survey = Survey::of(site, None)?;
     orders(site, &survey, options)?;
     check_bmcs(site, &survey, options).await?;
 
@@ -117,19 +117,48 @@ async fn begin(site @ Site { app, cluster, settings }: Site<'_>, options: Option
     (new.bootstrap, new.is_compact, new.remote) =
         (settings.bootstrap.clone(), survey.plan.workers.is_empty(), remote(site));
     new.replaces = old.iter().flat_map(|old| old.replaces.iter().chain([&old.id])).copied().collect();
-    let made = make(site, &survey, &mut new).await;
-    if made.is_err() || options.dry_run {
-        discard(site, &new).await;
+    if old.as_ref().is_some_and(|old| old.remote.is_some() && old.remote != new.remote) {
+        return Err(Error::Moved(cluster.name.clone()));
     }
-    made?;
+    let told = async {
+        make(site, &survey, &mut new).await?;
+        if let Some(old) = &old {
+            make_way(site, old, &new, options).await?;
+        }
+        launch(site, &survey, &new, options).await
+    };
+    let told = told.await;
+    match old {
+        _ if told.is_err() || options.dry_run => discard(site, &new).await,
+        Some(old) if old.method != Method::Hub => discard(site, &old).await,
+        _ => {}
+    }
+    told
+}
 
+async fn make_way(site: Site<'_>, old: &Installation, new: &Installation, options: Options) -> Result<(), Error> {
+    if let Some(folder) = site.settings.install_dir.as_ref().filter(|_| old.kubeconfig == new.kubeconfig) {
+        let why = "it has the old cluster's keys, so that one would pass for the new; make it anew, from an empty one";
+        return Err(Error::unusable(folder, why));
+    }
+    // Two installers would switch the same machines.
+    if options.dry_run { Ok(()) } else { provisioner::remove(site, old).await }
+}
+
+async fn launch(
+    site @ Site { app, cluster, settings }: Site<'_>,
+    survey: &Survey,
+    new: &Installation,
+    options: Options,
+) -> Result<Vec<String>, Error> {
+    let name = &cluster.name;
     let mut told = survey.doubts.clone();
-    if new.version.as_ref().is_some_and(|version| install_config::is_preview(&survey, version)) {
+    if new.version.as_ref().is_some_and(|version| install_config::is_preview(survey, version)) {
         told.push("before 4.22, two nodes need TechPreviewNoUpgrade, so this cluster can never be upgraded".to_owned());
     }
     // Making it may have taken long, and a machine may have been removed or protected meanwhile.
     let _turn = app.reconfiguring.lock().await;
-    let (survey, topology) = (Survey::of(site, Some(&new))?, survey.plan.topology);
+    let (survey, topology) = (Survey::of(site, Some(new))?, survey.plan.topology);
     let forecasts = orders(site, &survey, options)?;
     let mut alike = BTreeMap::<_, Vec<_>>::new();
     for (machine, forecast) in &forecasts {
@@ -140,16 +169,13 @@ async fn begin(site @ Site { app, cluster, settings }: Site<'_>, options: Option
         return Ok([told, vec![format!("dry run: {topology} can be made, and nothing is ordered")]].concat());
     }
     let starts = |machine: &Machine| machine.bmc.is_some() && !options.no_power && settings.provisioner.is_none();
-    let batch = forecasts.iter().fold(giving_up(site, Some(new)), |batch, (machine, _)| {
+    let batch = forecasts.iter().fold(giving_up(site, Some(new.clone())), |batch, (machine, _)| {
         let start = if starts(machine) { PowerInput::Start } else { PowerInput::NoStart };
         let wipe = options.wipe || app.tracker.record(&machine.name).order.as_ref().is_some_and(|order| order.wipe);
         batch.with(machine, Input::Order { wipe }).with(machine, Input::Power(start))
     });
     site.store(batch).await?;
     info!(cluster = %name, stage = "openshift", "cluster {name} is begun: {topology}, by the method {}", settings.method);
-    if let Some(old) = old.filter(|old| old.method != Method::Hub) {
-        discard(site, &old).await;
-    }
     let by_hand = forecasts.iter().filter(|(machine, _)| !starts(machine) && settings.provisioner.is_none());
     let by_hand = Vec::from_iter(by_hand.map(|(machine, _)| machine.name.as_str())).join(", ");
     let when = if settings.hub.is_some() { ", once the cluster is past `preparing`" } else { "" };

@@ -55,7 +55,7 @@ async fn run(site @ Site { app, .. }: Site<'_>, installation: &Installation, cal
 
 fn last_lines(site: Site, installation: &Installation, log: &str) -> Vec<String> {
     match Survey::of(site, Some(installation)) {
-        Ok(survey) => installer::last_lines(log, &installer::secrets_of(&survey)),
+        Ok(survey) => installer::last_lines(log, &installer::secrets_of(site, &survey)),
         Err(_) => vec!["its log is not shown, since muster cannot tell the secrets in it now".to_owned()],
     }
 }

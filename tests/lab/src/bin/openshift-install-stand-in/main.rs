@@ -47,6 +47,7 @@ fn run() -> Result<()> {
         "agent create pxe-files" => stand_in.pxe_files()?,
         "agent wait-for bootstrap-complete" => eprintln!("level=warning msg=Host cp2 validation: No connectivity"),
         "create cluster" => stand_in.cluster()?,
+        "destroy bootstrap" => bail!("error destroying bootstrap resources: Domain not found"),
         "destroy cluster" => ensure!(Path::new("metadata.json").exists(), "there is no metadata.json"),
         other => bail!("unknown command {other:?}"),
     }

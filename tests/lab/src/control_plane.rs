@@ -171,6 +171,8 @@ resolvConf: ''
             "--kubeconfig=controller-manager.conf",
             "--use-service-account-credentials",
             "--controllers=*,bootstrapsigner,tokencleaner",
+            // Where a test plays kubelet, it sends no heartbeats.
+            "--node-monitor-grace-period=1h",
             "--leader-elect=false",
             "--secure-port=0",
             "--root-ca-file=pki/ca.crt",

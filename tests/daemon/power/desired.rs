@@ -65,6 +65,7 @@ fn a_fencing_through_the_bmc_itself_is_not_undone() -> Result<()> {
     let Rack { daemon, plugs, .. } = &Rack::new(Plugs::new()?, &format!("fencing = true\n{QUICK}"), &[("a", ON)])?;
     daemon.wait_for_reason("a", "PowerOn")?;
     daemon.power("a cycle")?;
+    assert!(!daemon.machine("a")?["status"].to_string().contains("on again"), "no further on is owed");
     assert!(!daemon.cli(&["events", "a"])?.contains("fenced"), "muster's own off is no fencing");
     plugs.set("a.state", "off")?;
     daemon.wait_for_reason("a", "HeldOff")?;

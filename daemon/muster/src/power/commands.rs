@@ -159,6 +159,10 @@ async fn carry_out(
         if !is_on && !session.switch(PowerState::On, &|| subject.situation(&app).held_off.is_none()).await? {
             return Ok(None);
         }
+        // Left to the keeper, the on that a cycle is owed would undo a fencing that comes first.
+        if is_restart {
+            session.record(PowerInput::LeftOn).await?;
+        }
         if let Some(fault) = unset {
             return Err(Fault::new(
                 fault.kind,

@@ -8,14 +8,16 @@ apt_packages=(python3-pip gcc libc6-dev make git ca-certificates curl shellcheck
     qemu-system-x86 ovmf seabios ipxe ipxe-qemu openssh-client tftp-hpa isc-dhcp-client
     mmdebstrap debian-archive-keyring fdisk e2fsprogs xfsprogs dosfstools mtools
     dracut-core busybox dropbear-bin zstd xz-utils kmod udev cpio xorriso rpmlint systemd-container groff-base
-    nftables iptables acl attr openssl ipmitool)
+    nftables iptables acl attr openssl ipmitool chromium chromium-driver fonts-dejavu-core)
 # script goes by its path: new Fedora has moved it from util-linux to util-linux-script.
 # Untried. The names are Fedora's; apt and dpkg only fetch and unpack the lab's Debian guests.
 dnf_packages=(python3-pip gcc glibc-devel make git-core ca-certificates curl ShellCheck util-linux iproute
     qemu-system-x86-core edk2-ovmf seabios-bin ipxe-bootimgs-x86 ipxe-roms-qemu openssh-clients
     tftp dhcp-client apt dpkg debian-keyring perl e2fsprogs xfsprogs dosfstools mtools
     dracut busybox dropbear zstd xz kmod systemd-udev cpio xorriso rpmlint systemd-container groff-base
-    /usr/bin/script nftables iptables-nft iptables-legacy acl attr openssl ipmitool)
+    /usr/bin/script nftables iptables-nft iptables-legacy acl attr openssl ipmitool chromium chromedriver)
+# For the dashboard's linter. Node may have come by other means.
+command -v npm >/dev/null || apt_packages+=(npm) dnf_packages+=(npm)
 
 apt_packaging=(gcc libc6-dev ca-certificates rpm zstd)
 dnf_packaging=(gcc glibc-devel ca-certificates rpm-build zstd systemd-rpm-macros firewalld-filesystem)

@@ -4,6 +4,7 @@
 //! [`Lab::run`]. Both need root, so both begin with [`skip_unless_enabled!`].
 
 pub mod artefacts;
+mod browser;
 mod cache;
 mod command;
 mod container;
@@ -29,6 +30,7 @@ mod wait;
 mod web;
 
 pub use artefacts::{Guest, Peer, Toolbox};
+pub use browser::{Browser, key};
 pub use command::CommandExt;
 pub use container::Container;
 pub use control_plane::ControlPlane;

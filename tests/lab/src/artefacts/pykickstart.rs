@@ -3,37 +3,27 @@
 use std::process::Command;
 
 use anyhow::Result;
-use tempfile::TempDir;
 
-use crate::{CommandExt, cache::Cache, files, process::run_long, tethered};
+use super::PythonPackages;
+use crate::tethered;
 
-const REQUIREMENT: &str = "pykickstart==3.78";
-const ARCHIVE: &str = "packages.tar";
-
-pub struct Pykickstart(TempDir);
+pub struct Pykickstart(PythonPackages);
 
 impl Pykickstart {
     pub fn new() -> Result<Self> {
-        let folder = Cache::open()?.get("pykickstart", REQUIREMENT, |out| {
-            let scratch = files::scratch_directory()?;
-            run_long(tethered("python3").args(["-m", "pip", "install", REQUIREMENT, "--target"]).arg(scratch.path()))?;
-            tethered("tar").arg("-cf").arg(out.join(ARCHIVE)).arg("-C").arg(scratch.path()).arg(".").checked().map(drop)
-        })?;
-        let packages = files::scratch_directory()?;
-        tethered("tar").arg("-xf").arg(folder.join(ARCHIVE)).arg("-C").arg(packages.path()).checked()?;
-        Ok(Self(packages))
+        PythonPackages::new("pykickstart", &["pykickstart==3.78"]).map(Self)
     }
 
     /// A Python that can import it.
     pub fn python(&self) -> Command {
         let mut python = tethered("python3");
-        python.env("PYTHONPATH", self.0.path());
+        python.env("PYTHONPATH", self.0.folder());
         python
     }
 
     pub fn ksvalidator(&self) -> Command {
         let mut command = self.python();
-        command.arg(self.0.path().join("bin/ksvalidator"));
+        command.arg(self.0.folder().join("bin/ksvalidator"));
         command
     }
 }

@@ -3,28 +3,18 @@
 use std::{path::Path, process::Command};
 
 use anyhow::Result;
-use tempfile::TempDir;
 
-use super::DEBIAN_13;
-use crate::{CommandExt, Namespace, cache::Cache, files, process::run_long, tethered};
+use super::{DEBIAN_13, PythonPackages};
+use crate::Namespace;
 
 /// The last two are for the library of the fence agents.
 const REQUIREMENTS: [&str; 4] = ["sushy-tools==2.2.0", "sushy==5.14.0", "pexpect==4.9.0", "pycurl==7.49.1"];
-const ARCHIVE: &str = "packages.tar";
 
-pub struct Sushy(TempDir);
+pub struct Sushy(PythonPackages);
 
 impl Sushy {
     pub fn new() -> Result<Self> {
-        let folder = Cache::open()?.get("sushy", REQUIREMENTS, |out| {
-            let scratch = files::scratch_directory()?;
-            let mut pip = tethered("python3");
-            run_long(pip.args(["-m", "pip", "install", "--target"]).arg(scratch.path()).args(REQUIREMENTS))?;
-            tethered("tar").arg("-cf").arg(out.join(ARCHIVE)).arg("-C").arg(scratch.path()).arg(".").checked().map(drop)
-        })?;
-        let packages = files::scratch_directory()?;
-        tethered("tar").arg("-xf").arg(folder.join(ARCHIVE)).arg("-C").arg(packages.path()).checked()?;
-        Ok(Self(packages))
+        PythonPackages::new("sushy", &REQUIREMENTS).map(Self)
     }
 
     /// A Python that can import them.
@@ -45,6 +35,6 @@ impl Sushy {
     }
 
     pub(crate) fn folder(&self) -> &Path {
-        self.0.path()
+        self.0.folder()
     }
 }

@@ -33,6 +33,7 @@ lint: setup
 	$(RUN_CARGO) fmt --all --check
 	$(RUN_CARGO) clippy --workspace --all-targets -- -D warnings
 	scripts/shellcheck.sh
+	cd dashboard && npm ci --no-audit --no-fund && npm run lint
 
 setup:
 	scripts/setup.sh

@@ -14,6 +14,7 @@ pub mod lifecycle;
 pub mod mac;
 pub mod name;
 pub mod power;
+pub mod schema;
 pub mod secret;
 pub mod text;
 pub mod trail;

@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::mac::MacAddr;
@@ -42,8 +43,8 @@ fn is_identifier(text: &str) -> bool {
 
 macro_rules! name_type {
     ($(#[$doc:meta])* $name:ident, $is_valid:ident, $error:path) => {
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
         $(#[$doc])*
-        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(try_from = "String")]
         pub struct $name(String);
 
@@ -83,6 +84,7 @@ macro_rules! name_type {
 
 name_type!(
     /// A machine's name, which is also its host name and its Kubernetes node name.
+    #[schemars(extend("pattern" = "^[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?$"))]
     MachineName, is_label, BadName::Label
 );
 name_type!(ClusterName, is_label, BadName::Label);
@@ -91,6 +93,8 @@ name_type!(BmcName, is_identifier, BadName::Identifier);
 name_type!(NetworkName, is_identifier, BadName::Identifier);
 name_type!(ImageName, is_identifier, BadName::Identifier);
 name_type!(StepName, is_identifier, BadName::Identifier);
+name_type!(TokenName, is_identifier, BadName::Identifier);
+name_type!(WebhookName, is_identifier, BadName::Identifier);
 name_type!(ProfileName, is_identifier, BadName::Identifier);
 
 impl MachineName {

@@ -17,6 +17,7 @@ use tokio::sync::watch;
 
 use crate::{
     address_book::AddressBook,
+    api,
     balancer::Balancer,
     cluster::Clusters,
     config::{Config, DhcpMode, LiveConfig, Machine, Network},
@@ -28,14 +29,16 @@ use crate::{
     journal,
     listeners::Remote,
     loaders::Loaders,
-    metrics::MetricsPort,
-    net::{Layout, neighbours},
+    metrics,
+    net::{Layout, SidePort, neighbours},
     openshift::Desks,
     power::Power,
     render::BootFile,
     ssh::{Login, Session, SshError, SshKey},
     store::{Store, leases},
+    tokens::Tokens,
     tracker::Tracker,
+    webhooks::Webhooks,
     witness::Witness,
 };
 
@@ -66,7 +69,10 @@ pub struct Parts {
     /// The networks as they lie on the interfaces now.
     pub layout: watch::Sender<Layout>,
     pub listeners: Remote,
-    pub metrics_port: MetricsPort,
+    pub metrics_port: SidePort,
+    pub api_port: SidePort,
+    pub tokens: Tokens,
+    pub webhooks: Webhooks,
     pub face: FacePort,
     pub balancer: Balancer,
     /// Held from the reading of the files until they are in force.
@@ -121,7 +127,10 @@ impl App {
             openshift: Desks::default(),
             planning: Mutex::default(),
             former_images: FormerImages::default(),
-            metrics_port: MetricsPort::default(),
+            metrics_port: SidePort::new(&metrics::PORT),
+            api_port: SidePort::new(&api::PORT),
+            tokens: Tokens::load(store.clone()).await.context("cannot read the API's tokens")?,
+            webhooks: Webhooks::default(),
             face: FacePort::default(),
             balancer: Balancer::default(),
             discovery: Discovery::load(store.clone()).await.context("cannot read the discovered machines")?,

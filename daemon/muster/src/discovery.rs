@@ -5,29 +5,37 @@ use std::{net::Ipv4Addr, sync::Arc};
 use jiff::Timestamp;
 use muster_core::{
     discovery::{Discovered, Discoveries},
-    lifecycle::{Report, Stage},
+    lifecycle::{Clock, Report, Stage, State},
     mac::MacAddr,
 };
 use rusqlite::Connection;
-use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::sync::{Mutex, OwnedMutexGuard, watch};
 use tracing::{field::display, info, warn};
 
 use crate::{
     journal::MessageId,
     random,
-    store::{Store, StoreError, discovered},
+    store::{
+        Store, StoreError, discovered,
+        state_changes::{self, StateChange},
+    },
     tracker::ApplyError,
 };
 
 pub struct Discovery {
     store: Store,
     machines: Arc<Mutex<Discoveries>>,
+    changes: watch::Sender<()>,
 }
 
 impl Discovery {
     pub async fn load(store: Store) -> Result<Self, StoreError> {
         let machines = Discoveries::new(store.run(discovered::load_all).await?);
-        Ok(Self { store, machines: Arc::new(Mutex::new(machines)) })
+        Ok(Self { store, machines: Arc::new(Mutex::new(machines)), changes: watch::Sender::default() })
+    }
+
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
     }
 
     pub async fn list(&self) -> Vec<Discovered> {
@@ -63,9 +71,21 @@ impl Discovery {
     pub async fn report(&self, card: MacAddr, token: &str, report: &Report) -> Result<(), ApplyError> {
         let mut machines = self.machines.clone().lock_owned().await;
         let machine = machines.with_token(card, token).ok_or(ApplyError::StaleToken)?;
-        if machine.hear(report, Timestamp::now())? {
+        let (now, was_shown) = (Timestamp::now(), machine.facts.is_some());
+        if machine.hear(report, now)? {
             let machine = machine.clone();
-            self.commit(machines, move |db| discovered::save(db, &machine)).await?;
+            let change = (!was_shown && machine.facts.is_some()).then(|| StateChange {
+                time: now,
+                machine: machine.name(),
+                state: State::Discovered,
+                previous: None,
+                status: machine.status(Clock { now, listening_since: now }),
+            });
+            self.commit(machines, move |db| {
+                change.iter().try_for_each(|change| state_changes::append(db, change))?;
+                discovered::save(db, &machine)
+            })
+            .await?;
         }
         let (mac, ip) = (display(card), display(report.peer));
         if report.stage == Stage::SshReady {
@@ -91,11 +111,11 @@ impl Discovery {
         machines: OwnedMutexGuard<Discoveries>,
         job: impl FnOnce(&Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let store = self.store.clone();
+        let (store, changes) = (self.store.clone(), self.changes.clone());
         let task = tokio::spawn(async move {
             let committed = store.submit(job).await;
             drop(machines);
-            committed.await
+            committed.await.inspect(|_| changes.send_replace(()))
         });
         task.await.unwrap_or(Err(StoreError::Dropped))
     }

@@ -4,17 +4,20 @@ use std::{path::PathBuf, sync::Arc};
 
 use futures_util::future::try_join_all;
 use muster_core::{lifecycle::State, name::MachineName, text::printable};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tracing::{error, info, warn};
 
 use crate::{
+    api,
     app::App,
     config::{self, Config, Problems},
     error::chain,
     face::FaceError,
     journal::MessageId,
     listeners::ListenError,
-    metrics::PortError,
+    metrics,
+    net::PortError,
     render::{self, Mistakes},
     roster,
 };
@@ -31,7 +34,7 @@ pub enum ReloadError {
     #[error(transparent)]
     Listen(#[from] ListenError),
     #[error(transparent)]
-    Metrics(#[from] PortError),
+    Port(#[from] PortError),
     #[error(transparent)]
     Face(#[from] FaceError),
     #[error("`{key}` cannot change while muster runs; restart muster, or set it back to {}", now.display())]
@@ -47,7 +50,7 @@ impl ReloadError {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Reloaded {
     pub file: PathBuf,
     pub machines: usize,
@@ -92,6 +95,7 @@ pub async fn reload(app: App) -> Result<Reloaded, ReloadError> {
     }
     added.iter().for_each(|machine| info!(%machine, stage = "added", anew = true, "added by a reload"));
     let settled = async {
+        app.webhooks.follow(&app).await?;
         roster::settle(&app).await?;
         try_join_all(removed.iter().map(|name| roster::withdraw_orders(&app, &old.machines[name]))).await
     };
@@ -123,15 +127,21 @@ async fn read_and_swap(app: &App, old: &Arc<Config>) -> Result<(), ReloadError> 
         Ok(new)
     })?;
     app.former_images.hold(app, old);
-    app.metrics_port.move_to(app, new.server.metrics_listen).await?;
     let swapped = async {
-        app.face.follow(app, &new).await?;
+        open_side_ports(app, &new).await?;
         Ok(app.listeners.reconfigure(new).await?)
     };
     let swapped = swapped.await;
     if swapped.is_err() {
-        app.face.follow(app, old).await.unwrap_or_else(|error| error!("{error}"));
-        app.metrics_port.move_to(app, old.server.metrics_listen).await.unwrap_or_else(|error| error!("{error}"));
+        open_side_ports(app, old).await.unwrap_or_else(|error| error!("{error}"));
     }
     swapped
+}
+
+/// Each is tried, so that taking a reload back leaves none at the refused address.
+async fn open_side_ports(app: &App, config: &Config) -> Result<(), ReloadError> {
+    let metrics = metrics::listen(app, config).await;
+    let api = api::listen(app, config).await;
+    app.face.follow(app, config).await?;
+    Ok(metrics.and(api)?)
 }

@@ -1,12 +1,12 @@
-//! Adding and removing machines while the daemon runs.
+//! Adding, renaming and removing machines while the daemon runs.
 //!
 //! A change is checked against the files as they are now, so that the next start accepts it, and
 //! only that change is taken: other edits to the files wait for a reload.
 
+mod rename;
+
 use std::{
-    fs::{self, Permissions},
-    io::{self, Write},
-    os::unix::fs::PermissionsExt,
+    fs, io,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -16,15 +16,20 @@ use muster_core::{
     lifecycle::{Input, State},
     name::MachineName,
 };
+pub use rename::rename;
 use tracing::info;
 
 use crate::{
     app::App,
-    config::{self, Config, Edit, Machine, NewMachine, Problems},
+    config::{self, Config, Edit, Machine, NewMachine, Problems, rewrite},
+    durable,
     net::Mismatch,
     render::{self, Mistakes},
     tracker::{ApplyError, declared},
 };
+
+/// The group may run `muster check`.
+const MODE: u32 = 0o640;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RosterError {
@@ -40,6 +45,12 @@ pub enum RosterError {
     NotAdded { name: MachineName, file: PathBuf },
     #[error("{0} is installing now; wait for it, or run `muster cancel {0}` first")]
     Installing(MachineName),
+    #[error("{name} cannot be renamed now, since {why}")]
+    TiedToName { name: MachineName, why: &'static str },
+    #[error("{name} is declared in {}, which the daemon does not edit; change its name there, and ask again before any reload", file.display())]
+    NotRenamed { name: MachineName, file: PathBuf },
+    #[error("{} has been changed, and no longer declares {name} as the daemon has it; run `muster reload` first", file.display())]
+    Stale { name: MachineName, file: PathBuf },
     #[error("cannot change {}: {cause}", path.display())]
     File { path: PathBuf, cause: io::Error },
     #[error(transparent)]
@@ -52,42 +63,99 @@ pub async fn add(app: App, mut new: NewMachine) -> Result<(Arc<Machine>, bool), 
     let running = app.config();
     let discovered = take_other_cards(&app, &mut new).await;
     check_is_new(&running, &new)?;
-    let (path, text) = (running.server.machines_d().join(format!("{}.toml", new.name)), new.to_toml());
-    let checked = load(&running, Edit::Add { path: path.clone(), text: text.clone() })?;
-    let Some(machine) = checked.machines.get(&new.name).cloned() else {
-        return Err(RosterError::File { path, cause: io::ErrorKind::InvalidData.into() });
-    };
-    let config = running.with_machine(&machine);
-    let mismatch = app.layout.borrow().check_reservations(&config, &machine).next();
-    mismatch.map_or(Ok(()), Err)?;
-    tokio::task::block_in_place(|| render::check_quickly(&checked))?;
-
-    // The name may have been another computer's, for which that order was meant.
-    withdraw_orders(&app, &machine).await?;
-    tokio::task::block_in_place(|| create(&path, &text)).map_err(|cause| RosterError::File { path, cause })?;
-    app.reconfigure(config);
-    info!(machine = %machine.name, stage = "added", anew = true, "added in {}", machine.file.display());
-    settle(&app).await?;
+    let path = unused_file(&running, new.name.as_str());
+    let addition = Addition::check(&app, path, new.to_toml(), std::slice::from_ref(&new.name))?;
+    let machine = addition.machines[0].clone();
+    addition.make(&app).await?;
     Ok((machine, discovered))
+}
+
+/// A new file in `machines.d`. From its check until it is made, `reconfiguring` must be held.
+pub struct Addition {
+    path: PathBuf,
+    text: String,
+    config: Config,
+    /// In the order of their names as given.
+    pub machines: Vec<Arc<Machine>>,
+}
+
+impl Addition {
+    pub fn check(app: &App, path: PathBuf, text: String, names: &[MachineName]) -> Result<Self, RosterError> {
+        let running = app.config();
+        let checked = load(&running, Some(Edit::Add { path: path.clone(), text: text.clone() }))?;
+        let Some(machines) = names.iter().map(|name| checked.machines.get(name).cloned()).collect::<Option<Vec<_>>>()
+        else {
+            return Err(RosterError::File { path, cause: io::ErrorKind::InvalidData.into() });
+        };
+        let config = running.with_machines(&machines);
+        let mismatch = machines.iter().find_map(|it| app.layout.borrow().check_reservations(&config, it).next());
+        mismatch.map_or(Ok(()), Err)?;
+        tokio::task::block_in_place(|| render::check_quickly(&checked))?;
+        Ok(Self { path, text, config, machines })
+    }
+
+    pub async fn make(self, app: &App) -> Result<(), RosterError> {
+        let Self { path, text, config, machines } = self;
+        for machine in &machines {
+            // The name may have been another computer's, for which that order was meant.
+            withdraw_orders(app, machine).await?;
+        }
+        change_file(&path, || durable::create(&path, text, MODE))?;
+        app.reconfigure(config);
+        for machine in &machines {
+            info!(machine = %machine.name, stage = "added", anew = true, "added in {}", path.display());
+        }
+        Ok(settle(app).await?)
+    }
 }
 
 /// Its state stays with its name.
 pub async fn remove(app: App, machine: Arc<Machine>) -> Result<(), RosterError> {
     let _turn = app.reconfiguring.lock().await;
     let (running, name, file) = (app.config(), machine.name.clone(), machine.file.clone());
-    let is_shared = running.machines.values().any(|other| other.file == file && other.name != name);
-    if is_shared || file.parent() != Some(&running.server.machines_d()) {
+    if !is_ours(&running, &file) {
         return Err(RosterError::NotAdded { name, file });
     }
     if app.tracker.record(&name).state == State::Installing {
         return Err(RosterError::Installing(name));
     }
-    load(&running, Edit::Remove(file.clone()))?;
+    let is_shared = running.machines.values().any(|other| other.file == file && other.name != name);
+    let rest = if is_shared { rewritten(&machine, |text| rewrite::without(text, &name))? } else { String::new() };
+    let edit = match rest.as_str() {
+        "" => Edit::Remove(file.clone()),
+        _ => Edit::Change { path: file.clone(), text: rest.clone() },
+    };
+    load(&running, Some(edit))?;
     withdraw_orders(&app, &machine).await?;
-    tokio::task::block_in_place(|| delete(&file)).map_err(|cause| RosterError::File { path: file, cause })?;
+    change_file(&file, || if rest.is_empty() { durable::delete(&file) } else { durable::replace(&file, rest, MODE) })?;
     info!(machine = %name, stage = "removed", anew = true, "removed");
     app.reconfigure(running.without_machine(&name));
     Ok(())
+}
+
+/// A renamed machine stays in the file of its former name. No machine's name has an underscore.
+pub fn unused_file(config: &Config, stem: &str) -> PathBuf {
+    let (folder, mut number) = (config.server.machines_d(), 1);
+    let mut path = folder.join(format!("{stem}.toml"));
+    while path.exists() {
+        number += 1;
+        path = folder.join(format!("{stem}_{number}.toml"));
+    }
+    path
+}
+
+/// Whether the daemon may edit it.
+pub fn is_ours(config: &Config, file: &Path) -> bool {
+    file.parent() == Some(&config.server.machines_d())
+}
+
+fn rewritten(machine: &Machine, edit: impl FnOnce(&str) -> Option<String>) -> Result<String, RosterError> {
+    let text = fs::read_to_string(&machine.file).ok().and_then(|text| edit(&text));
+    text.ok_or_else(|| RosterError::Stale { name: machine.name.clone(), file: machine.file.clone() })
+}
+
+fn change_file(path: &Path, change: impl FnOnce() -> io::Result<()>) -> Result<(), RosterError> {
+    tokio::task::block_in_place(change).map_err(|cause| RosterError::File { path: path.to_owned(), cause })
 }
 
 /// Brings what is stored into line with a new configuration. It may be repeated.
@@ -142,8 +210,8 @@ fn check_is_new(running: &Config, new: &NewMachine) -> Result<(), RosterError> {
     Ok(())
 }
 
-fn load(running: &Config, edit: Edit) -> Result<Config, Problems> {
-    tokio::task::block_in_place(|| config::load_edited(&running.file, Some(edit)))
+fn load(running: &Config, edit: Option<Edit>) -> Result<Config, Problems> {
+    tokio::task::block_in_place(|| config::load_edited(&running.file, edit))
 }
 
 pub async fn withdraw_orders(app: &App, machine: &Machine) -> Result<(), ApplyError> {
@@ -152,22 +220,4 @@ pub async fn withdraw_orders(app: &App, machine: &Machine) -> Result<(), ApplyEr
         app.tracker.apply(machine, Input::Cancel).await?;
     }
     Ok(())
-}
-
-fn create(path: &Path, text: &str) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)?;
-    // Its name starts with a dot, so it is not read meanwhile.
-    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o640)).tempfile_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist_noclobber(path)?;
-    path.ancestors().skip(1).take(2).try_for_each(|folder| fs::File::open(folder)?.sync_all())
-}
-
-fn delete(path: &Path) -> io::Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        removed => removed.and_then(|()| fs::File::open(path.parent().unwrap_or(path))?.sync_all()),
-    }
 }

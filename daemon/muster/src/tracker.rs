@@ -1,6 +1,7 @@
 //! The one door to the lifecycle: applies an input, commits it, tells the log, and wakes whoever
 //! waits for changes.
 
+mod renaming;
 mod story;
 mod together;
 
@@ -36,6 +37,7 @@ use crate::{
         Store, StoreError, clusters,
         events::{self, Event, EventId, Source},
         records,
+        state_changes::{self, StateChange},
     },
 };
 
@@ -212,6 +214,11 @@ impl Tracker {
             .collect();
         if record != before {
             records::save(db, &name, &record)?;
+        }
+        if record.state != before.state {
+            let (time, status) = (context.clock.now, record.status(&context.declared));
+            let change = StateChange { time, machine: name, state: record.state, previous: Some(before.state), status };
+            state_changes::append(db, &change)?;
         }
         events.iter().try_for_each(|event| events::append(db, event))?;
         let revision = self.next_revision();

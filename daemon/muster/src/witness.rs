@@ -8,10 +8,12 @@ use std::{
 };
 
 use jiff::Timestamp;
+use muster_core::schema::Time;
 use muster_core::{
     dhcp::ClientId,
     trail::{Entry, Step, Trails},
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
 
@@ -19,7 +21,7 @@ use crate::{config::LiveConfig, journal::MessageId};
 
 const OTHER_SERVERS: usize = 32;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Protocol {
     Dhcp,
@@ -44,10 +46,11 @@ impl Display for Protocol {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct OtherServer {
     pub address: Ipv4Addr,
     pub interface: String,
+    #[schemars(with = "Time")]
     pub last_seen: Timestamp,
 }
 

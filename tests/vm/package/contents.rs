@@ -33,10 +33,14 @@ fn the_rpm_passes_rpmlint_and_holds_its_manuals_and_licences() -> Result<()> {
 
     workshop.command("sh").args(["-ec", "rpm2cpio \"$0\" | cpio -id './usr/share/*'"]).arg(&package).checked()?;
     man_pages_are_sound(&workshop.path("usr/share/man"))?;
-    let complete =
-        ". \"$0\"; COMP_WORDS=(muster machine rem) COMP_CWORD=2; _muster muster rem machine; echo $COMPREPLY";
+    // The script asks the program.
+    let complete = "PATH=${1%/*}; . \"$0\"; COMP_WORDS=(muster machine rem) COMP_CWORD=2; \
+        _clap_complete_muster muster rem machine; echo $COMPREPLY";
     let script = workshop.path("usr/share/bash-completion/completions/muster");
-    assert_eq!(tethered("bash").args(["-c", complete]).arg(script).checked()?, "remove\n");
+    assert_eq!(
+        tethered("bash").args(["-c", complete]).arg(script).arg(env!("CARGO_BIN_EXE_muster")).checked()?,
+        "remove\n"
+    );
 
     let crates = fs::read_to_string(workshop.path("usr/share/licenses/muster/LICENSE.dependencies"))?;
     the_tag_covers_every_crate(&query(&package, &["--queryformat", "%{LICENSE}"])?, &crates);

@@ -72,6 +72,15 @@ impl Server {
         }
     }
 
+    /// Takes over a lease that another server gave, and that is stored already.
+    pub fn carry_over(&mut self, lease: Lease) {
+        let binding = Binding { holder: Holder::Leased(lease.client), until: lease.expires };
+        match self.scope_containing(lease.address) {
+            Some(index) => self.pools[index].bind(lease.address, binding),
+            None => self.dormant.push((lease.address, binding)),
+        }
+    }
+
     /// `netboot` is what the client's machine would be told to boot.
     pub fn decide(&mut self, request: &Request, arrival: Arrival<'_>, netboot: Netboot, now: Timestamp) -> Decision {
         let index = match self.scope_of(request, arrival) {

@@ -12,6 +12,17 @@ impl Record {
         declared.runtime == Some(Runtime::Custom) && self.install.is_none() && self.order.is_none() && !self.cancelled
     }
 
+    /// What goes by its present name, and would be cut off from it by another.
+    pub fn tie_to_its_name(&self, declared: &Declared) -> Option<&'static str> {
+        if self.seat.is_some() || self.written_as.is_some() || self.state == State::Joined {
+            Some("its Node has this name")
+        } else if self.is_in_install(declared) || self.state == State::AwaitingInstall || self.state == State::Failed {
+            Some("an install or a rescue of it has not ended")
+        } else {
+            None
+        }
+    }
+
     pub(super) fn has_other_cards(&self, declared: &Declared) -> bool {
         !self.cards.is_empty() && !self.cards.iter().any(|card| declared.cards.contains(card))
     }

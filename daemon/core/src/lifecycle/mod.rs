@@ -141,6 +141,8 @@ pub enum Input {
     },
     /// `muster resume --accept-new-key`, before [`Self::ResumeFrom`].
     ForgetSystem,
+    /// `muster machine import --installed`, with its reserved address.
+    MarkInstalled(Option<Ipv4Addr>),
     /// Time has passed.
     Tick,
     /// As [`Self::Tick`], with the lines that a failure at a deadline should show.
@@ -232,6 +234,7 @@ impl Record {
             Input::Cancel => change.cancel(),
             Input::Resume => change.resume()?,
             Input::ResumeFrom { from, address } => change.resume_from(from, address)?,
+            Input::MarkInstalled(address) => change.mark_installed(address)?,
             Input::ForgetSystem => change.forget_system(),
             Input::Tick => change.tick(Vec::new()),
             Input::TickWithLog(log) => change.tick(log),

@@ -62,6 +62,7 @@ pub enum Note {
     Declared,
     Resumed,
     TakenOver(Ipv4Addr),
+    MarkedInstalled,
     StepBegan(StepName),
     StepRetried {
         step: StepName,
@@ -122,6 +123,7 @@ impl Note {
             Self::Declared => "declared",
             Self::Resumed => "resumed",
             Self::TakenOver(_) => "taken-over",
+            Self::MarkedInstalled => "marked-installed",
             Self::StepBegan(_) => "step-began",
             Self::StepRetried { .. } => "step-retried",
             Self::StepDone(_) => "step-done",
@@ -206,6 +208,7 @@ impl fmt::Display for Note {
             Self::TakenOver(address) => {
                 write!(out, "the system at {address} is taken as installed; its netboots now go to its disk")
             }
+            Self::MarkedInstalled => write!(out, "is marked as installed; its netboots go to its disk"),
             Self::StepBegan(step) => write!(out, "running its step `{step}`"),
             Self::StepRetried { step, cause, number, most } => {
                 write!(out, "its step `{step}` {cause}, at try {number} of {most}; trying again")

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
+use crate::schema::Time;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Change, Declared, Note, Record, Refusal, State, Step, deadline::after};
@@ -39,15 +41,16 @@ pub enum StartStage {
     Made(Timestamp),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct HeldOff {
     pub by: Switcher,
+    #[schemars(with = "Time")]
     pub at: Timestamp,
     /// If it is on after that, somebody has switched it on.
     pub was_seen_off: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Switcher {
     Operator,
@@ -94,7 +97,7 @@ pub enum PowerInput {
     },
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
     On,

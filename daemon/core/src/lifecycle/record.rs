@@ -3,7 +3,9 @@
 
 use std::{fmt, net::Ipv4Addr};
 
+use crate::schema::Time;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Berth, Hold, PowerRecord, Progress, Rescue, RescueRequest, Seat, State, Trigger};
@@ -49,6 +51,8 @@ pub struct Record {
     pub steps: Progress,
     /// Its `install` is a system that muster found there.
     pub is_taken_over: bool,
+    /// An operator has said that it runs a system. muster leaves that alone, until a `resume --from`.
+    pub is_only_marked: bool,
     pub seat: Option<Seat>,
     /// While it is `joining`: when its turn came. Until then no deadline runs.
     pub called: Option<Timestamp>,
@@ -71,8 +75,9 @@ pub struct Order {
     pub prior_failure: Option<Failure>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Lapse {
+    #[schemars(with = "Time")]
     pub at: Timestamp,
     /// As opposed to cancelled.
     pub expired: bool,
@@ -108,10 +113,10 @@ pub struct Boot {
 pub struct BootId(pub String);
 
 /// A public key as OpenSSH writes it, without the comment.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct HostKey(pub String);
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SshTarget {
     /// The TCP peer of an event, never an address in its body.
     pub address: Ipv4Addr,
@@ -151,7 +156,7 @@ pub struct Install {
     pub ssh: SshTarget,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
     pub step: Step,
     pub cause: String,
@@ -162,7 +167,7 @@ pub struct Failure {
     pub provisional: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Step {
     Boot,
@@ -216,8 +221,9 @@ impl fmt::Display for Step {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Sighting {
+    #[schemars(with = "Time")]
     pub at: Timestamp,
     pub what: String,
 }

@@ -265,6 +265,7 @@ impl Change<'_> {
         self.record.installed_under_other_cards = false;
         self.seat_is_overwritten();
         (self.record.steps, self.record.is_taken_over) = (super::Progress::from_the_start(), false);
+        self.record.is_only_marked = false;
         if let Some(attempt) = &mut self.record.attempt {
             attempt.writing = true;
         }

@@ -2,11 +2,12 @@
 
 use std::net::Ipv4Addr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Change, Install, Instruction, Note, Progress, Refusal, SshTarget, Standing, State, report::SSH_PORT};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ResumeFrom {
     /// Every step again, then the join.
@@ -40,8 +41,12 @@ impl Change<'_> {
             State::Failed if !is_written && self.runtime_is_waiting() => return Err(Refusal::Busy { name, state }),
             _ if self.record.current_try().is_some() && !is_out_of_reach => return Err(Refusal::Busy { name, state }),
             // Its owner may have installed it anew, with other host keys.
-            _ if is_written && !(self.record.is_taken_over && is_out_of_reach) => {}
-            _ => self.take_over(address.ok_or(Refusal::NoAddress(name))?),
+            _ if is_written && !self.record.is_only_marked && !(self.record.is_taken_over && is_out_of_reach) => {}
+            _ => {
+                let address = address.ok_or(Refusal::NoAddress(name))?;
+                self.take_over(address);
+                self.notes.push(Note::TakenOver(address));
+            }
         }
         self.record.steps = match from {
             ResumeFrom::Setup => Progress::from_the_start(),
@@ -58,8 +63,24 @@ impl Change<'_> {
         if !is_in_installer && !self.runtime_is_waiting() {
             (self.record.install, self.record.steps, self.record.written_as) = (None, Progress::default(), None);
             self.record.seat.take_if(|seat| seat.standing == Standing::Removed);
+            self.record.is_only_marked = false;
             self.enter(State::Pending);
         }
+    }
+
+    /// An installer that is up loses its token, and so cannot write.
+    pub(super) fn mark_installed(&mut self, address: Option<Ipv4Addr>) -> Result<(), Refusal> {
+        if self.record.install.is_some() {
+            return Ok(());
+        }
+        if self.record.order.is_some() {
+            return Err(Refusal::Ordered(self.declared.name.clone()));
+        }
+        self.take_over(address.unwrap_or(Ipv4Addr::UNSPECIFIED));
+        (self.record.is_only_marked, self.record.held, self.record.steps) = (true, false, Progress::default());
+        self.notes.push(Note::MarkedInstalled);
+        self.enter(State::Installed);
+        Ok(())
     }
 
     /// From now on its netboots go to its disk.
@@ -67,8 +88,7 @@ impl Change<'_> {
         let ssh = SshTarget { address, port: SSH_PORT, host_keys: Vec::new() };
         self.record.install =
             Some(Install { id: None, disk: None, began: self.now, completed: true, restarted: None, ssh });
-        (self.record.attempt, self.record.is_taken_over) = (None, true);
-        self.notes.push(Note::TakenOver(address));
+        (self.record.attempt, self.record.is_taken_over, self.record.is_only_marked) = (None, true, false);
     }
 
     fn look_for_system(&mut self) {

@@ -60,6 +60,10 @@ impl Record {
                 declared.name
             );
         }
+        if self.state == State::Installed && self.is_only_marked {
+            let join = if declared.in_cluster { "; `muster resume --from join` joins it to its cluster" } else { "" };
+            return format!("marked as installed, and left alone{join}");
+        }
         if let Some(why) = self.berth_in_words(declared) {
             return why;
         }

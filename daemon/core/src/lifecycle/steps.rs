@@ -81,7 +81,10 @@ impl Record {
     }
 
     fn is_to_join(&self, declared: &Declared) -> bool {
-        declared.in_cluster && self.standing() != Some(Standing::Dismissed) && self.may_be_a_node(declared)
+        declared.in_cluster
+            && !self.is_only_marked
+            && self.standing() != Some(Standing::Dismissed)
+            && self.may_be_a_node(declared)
     }
 }
 

@@ -1,13 +1,15 @@
 //! Whether a machine's power is as it should be, and whether muster may change that.
 
+use crate::schema::Time;
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{FaultKind, PowerState, Reading};
 use crate::lifecycle::HeldOff;
 
 /// In the form of Kubernetes's conditions.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Condition {
     #[serde(rename = "type")]
     pub kind: String,
@@ -15,17 +17,18 @@ pub struct Condition {
     pub reason: Reason,
     pub message: String,
     /// When `status` last changed.
+    #[schemars(with = "Time")]
     pub since: Timestamp,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Truth {
     True,
     False,
     Unknown,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Reason {
     PowerOn,
     PowerOff,

@@ -1,8 +1,9 @@
 //! The ways in which a BMC fails.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum FaultKind {
     /// The user name or password is wrong, and is not sent again.
     LoginRefused,

@@ -1,5 +1,6 @@
 //! From the steps of a boot to the likely reason why it went no further.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Channel, Entry, File, Outcome, Step};
@@ -9,7 +10,7 @@ use crate::{
     lifecycle::Netboot,
 };
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Cause {
     NeverSeen,
@@ -45,7 +46,7 @@ pub enum Cause {
     Reported,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub cause: Cause,
     /// Where the boot stopped.

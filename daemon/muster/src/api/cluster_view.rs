@@ -3,11 +3,13 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use muster_core::schema::Time;
 use muster_core::{
     cluster::{Ahead, HostPort, Method, Role, Stage},
     lifecycle::{self, Standing},
     name::{ClusterName, MachineName},
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -19,7 +21,7 @@ use crate::{
     tracker::declared,
 };
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ClusterView {
     pub name: ClusterName,
     pub kind: String,
@@ -32,12 +34,13 @@ pub struct ClusterView {
     pub details: Vec<String>,
     pub version: Option<String>,
     pub endpoint: Option<String>,
+    #[schemars(with = "Option<Time>")]
     pub made: Option<Timestamp>,
     pub joined: usize,
     pub members: Vec<MemberView>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Phase {
     /// muster did not make it.
@@ -60,7 +63,7 @@ impl fmt::Display for Phase {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct MemberView {
     pub name: MachineName,
     pub role: Role,
@@ -69,7 +72,7 @@ pub struct MemberView {
 }
 
 /// With what the cluster itself says now.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ClusterStatus {
     #[serde(flatten)]
     pub cluster: ClusterView,

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use axum::{
-    Json, Router,
+    Json,
     extract::{Path, Query, State},
-    routing::{get, post},
 };
 use muster_core::{
     cluster::{ClusterRecord, Stage},
@@ -16,36 +15,25 @@ use muster_core::{
 use super::{
     ApiError,
     cluster_view::{ClusterStatus, ClusterView, Phase},
+    error::to_its_end,
 };
 use crate::{
     app::App,
-    cluster::{self, OrderError},
+    cluster::{self, ClusterCheck, OrderError},
     config::Cluster,
     openshift::{self, Options},
-    store::StoreError,
 };
-
-pub(super) fn routes() -> Router<App> {
-    Router::new()
-        .route("/v1/clusters", get(list))
-        .route("/v1/clusters/{name}", get(status))
-        .route("/v1/clusters/{name}/kubeconfig", get(kubeconfig))
-        .route("/v1/clusters/{name}/kubeadmin-password", get(kubeadmin_password))
-        .route("/v1/clusters/{name}/create", post(create))
-        .route("/v1/clusters/{name}/rebuild", post(rebuild))
-        .route("/v1/clusters/{name}/destroy", post(destroy))
-}
 
 fn find(app: &App, name: String) -> Result<Arc<Cluster>, ApiError> {
     let found = name.parse::<ClusterName>().ok().and_then(|name| app.config().clusters.get(&name).cloned());
-    found.ok_or(ApiError::NoSuchCluster(name))
+    found.ok_or_else(|| ApiError::no_such_cluster(app, &name))
 }
 
-async fn list(State(app): State<App>) -> Json<Vec<ClusterView>> {
+pub(super) async fn list(State(app): State<App>) -> Json<Vec<ClusterView>> {
     Json(app.config().clusters.values().map(|cluster| ClusterView::of(&app, cluster)).collect())
 }
 
-async fn status(State(app): State<App>, Path(name): Path<String>) -> Result<Json<ClusterStatus>, ApiError> {
+pub(super) async fn status(State(app): State<App>, Path(name): Path<String>) -> Result<Json<ClusterStatus>, ApiError> {
     let declared = find(&app, name)?;
     let cluster = ClusterView::of(&app, &declared);
     let exists = cluster.phase == Phase::Existing || cluster.made.is_some();
@@ -62,14 +50,17 @@ async fn status(State(app): State<App>, Path(name): Path<String>) -> Result<Json
     }))
 }
 
-async fn kubeconfig(State(app): State<App>, Path(name): Path<String>) -> Result<Json<Secret>, ApiError> {
+pub(super) async fn kubeconfig(State(app): State<App>, Path(name): Path<String>) -> Result<Json<Secret>, ApiError> {
     credential(&app, name, "kubeconfig", |record| match &record.installation {
         Some(installation) => installation.kubeconfig.clone(),
         None => record.founded.as_ref().map(|founded| founded.kubeconfig.clone()),
     })
 }
 
-async fn kubeadmin_password(State(app): State<App>, Path(name): Path<String>) -> Result<Json<Secret>, ApiError> {
+pub(super) async fn kubeadmin_password(
+    State(app): State<App>,
+    Path(name): Path<String>,
+) -> Result<Json<Secret>, ApiError> {
     credential(&app, name, "password of kubeadmin", |record| record.installation.as_ref()?.kubeadmin_password.clone())
 }
 
@@ -88,18 +79,17 @@ fn credential(
     Ok(Json(read(&app.tracker.cluster(&cluster.name)).ok_or_else(unborn)?))
 }
 
-/// In a task of its own: a caller that hangs up must not leave an installer's work half done.
-async fn detached(order: impl Future<Output = Result<Vec<String>, openshift::Error>> + Send + 'static) -> Told {
-    Ok(Json(tokio::spawn(order).await.map_err(|_| StoreError::Dropped)??))
+pub(super) async fn checks(State(app): State<App>) -> Json<Vec<ClusterCheck>> {
+    Json(cluster::check_all(&app).await)
 }
 
 /// What came of it, line by line.
 type Told = Result<Json<Vec<String>>, ApiError>;
 
-async fn create(State(app): State<App>, Path(name): Path<String>, Query(options): Query<Options>) -> Told {
+pub(super) async fn create(State(app): State<App>, Path(name): Path<String>, Query(options): Query<Options>) -> Told {
     let cluster = find(&app, name)?;
     if cluster.openshift.is_some() {
-        return detached(async move { openshift::create(&app, &cluster, options).await }).await;
+        return to_its_end(async move { openshift::create(&app, &cluster, options).await }).await.map(Json);
     } else if options.wipe || options.dry_run || options.no_power {
         return Err(ApiError::OrdersNothing(cluster.name.clone()));
     }
@@ -115,14 +105,14 @@ async fn create(State(app): State<App>, Path(name): Path<String>, Query(options)
     Ok(Json([first].into_iter().chain(members).chain(unfetched).collect()))
 }
 
-async fn rebuild(State(app): State<App>, Path(name): Path<String>, Query(options): Query<Options>) -> Told {
+pub(super) async fn rebuild(State(app): State<App>, Path(name): Path<String>, Query(options): Query<Options>) -> Told {
     let cluster = find(&app, name)?;
     let name = &cluster.name;
     if !options.wipe {
         return Err(ApiError::NeedsWipe(name.clone()));
     }
     if cluster.openshift.is_some() {
-        return detached(async move { openshift::rebuild(&app, &cluster, options).await }).await;
+        return to_its_end(async move { openshift::rebuild(&app, &cluster, options).await }).await.map(Json);
     }
     if !options.no_power {
         let members = Vec::from_iter(app.config().members(name).map(|(machine, _)| machine.clone()));
@@ -147,11 +137,11 @@ async fn rebuild(State(app): State<App>, Path(name): Path<String>, Query(options
     Ok(Json(lines.chain([last]).collect()))
 }
 
-async fn destroy(State(app): State<App>, Path(name): Path<String>, Query(options): Query<Options>) -> Told {
+pub(super) async fn destroy(State(app): State<App>, Path(name): Path<String>, Query(options): Query<Options>) -> Told {
     let cluster = find(&app, name)?;
     let name = &cluster.name.clone();
     if cluster.openshift.is_some() {
-        let Json(removed) = detached(async move { openshift::destroy(&app, &cluster, options).await }).await?;
+        let removed = to_its_end(async move { openshift::destroy(&app, &cluster, options).await }).await?;
         let done = (!options.dry_run).then(|| format!("cluster {name} is destroyed. Its machines run on untouched"));
         let verb = if options.dry_run { "" } else { "removed " };
         return Ok(Json(removed.iter().map(|it| format!("{verb}{it}")).chain(done).collect()));

@@ -5,6 +5,7 @@ use axum::{
     extract::{Path, State},
 };
 use jiff::Timestamp;
+use muster_core::schema::Time;
 use muster_core::{
     dhcp::ClientId,
     discovery::Discovered,
@@ -13,6 +14,7 @@ use muster_core::{
     name::MachineName,
     trail::{Cause, Entry, Finding, diagnose},
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ApiError, MachineView, NetworksView};
@@ -29,13 +31,14 @@ const STRANGERS_NAMED: usize = 5;
 /// The events that mark a netboot. Its steps say the same in more detail.
 const NETBOOT_STAGES: [&str; 3] = ["firmware-boot", "netboot", "boot-disk"];
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Explanation {
     /// `None` for a MAC that is neither declared nor discovered, as is `state`.
     pub name: Option<MachineName>,
     pub mac: Vec<MacAddr>,
     pub state: Option<lifecycle::State>,
     /// Packets from before this are forgotten.
+    #[schemars(with = "Time")]
     pub listening_since: Timestamp,
     pub timeline: Vec<Moment>,
     #[serde(flatten)]
@@ -44,8 +47,9 @@ pub struct Explanation {
     pub notes: Vec<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Moment {
+    #[schemars(with = "Time")]
     pub time: Timestamp,
     /// `DHCP`, `TFTP`, `HTTP`, `event`, or `muster` for a decision.
     pub via: String,
@@ -60,7 +64,7 @@ pub(super) async fn explain(State(app): State<App>, Path(who): Path<String>) -> 
     let mac: Vec<MacAddr> = match (&machine, &discovered) {
         (Some(machine), _) => machine.nics.iter().map(|nic| nic.mac).collect(),
         (None, Some(discovered)) => discovered.macs(),
-        (None, None) => vec![asked.ok_or(ApiError::NoSuchMachine(who))?],
+        (None, None) => vec![asked.ok_or_else(|| ApiError::no_such_machine(&app, &who))?],
     };
     let boot = last_boot(mac.iter().map(|mac| app.witness.trail(&ClientId::Mac(*mac))).collect());
     let mut finding = diagnose(&boot, machine.as_deref().is_none_or(has_initrd));

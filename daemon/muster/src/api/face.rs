@@ -4,19 +4,21 @@ use std::net::SocketAddrV4;
 
 use axum::{Json, extract::State};
 use muster_core::name::MachineName;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{app::App, config::Certificate, face::address_of};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct FaceView {
+    #[schemars(with = "String")]
     pub listen: SocketAddrV4,
     /// In PEM, with any intermediates.
     pub certificate: String,
     pub systems: Vec<SystemView>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SystemView {
     pub name: MachineName,
     pub driver: String,

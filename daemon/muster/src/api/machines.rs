@@ -4,40 +4,33 @@ use std::{net::SocketAddrV4, path::PathBuf, sync::Arc};
 
 use axum::{
     Json,
-    extract::{Path, State, rejection::JsonRejection},
+    extract::{Path, Query, State},
 };
 use muster_core::{
-    discovery::Discovered,
     lifecycle::{self, SshTarget},
     secret::Secret,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ApiError, Done, MachineView};
+use super::{ApiError, MachineView, Selector, selector::Known};
 use crate::{
     app::App,
-    config::{Machine, NewMachine},
+    config::Machine,
+    preview::{Document, preview},
     render::{self, Setup, Urls},
-    roster,
     ssh::Login,
-    store::{
-        StoreError,
-        step_logs::{self, StepLog},
-    },
+    store::step_logs::{self, StepLog},
     tracker::declared,
 };
 
-pub(super) enum Known {
-    Declared(Arc<Machine>),
-    Discovered(Box<Discovered>),
-}
-
 /// By its name, or by the MAC of any of its cards.
 pub(super) async fn find(app: &App, who: String) -> Result<Known, ApiError> {
-    match app.machine_by_name_or_mac(&who) {
-        Some(machine) => Ok(Known::Declared(machine)),
-        None => app.discovery.find(&who).await.map(Box::new).map(Known::Discovered).ok_or(ApiError::NoSuchMachine(who)),
+    if let Some(machine) = app.machine_by_name_or_mac(&who) {
+        return Ok(Known::Declared(machine));
     }
+    let discovered = app.discovery.find(&who).await.ok_or_else(|| ApiError::no_such_machine(app, &who))?;
+    Ok(Known::Discovered(discovered.into()))
 }
 
 pub(super) async fn declared_machine(app: &App, who: String) -> Result<Arc<Machine>, ApiError> {
@@ -47,47 +40,34 @@ pub(super) async fn declared_machine(app: &App, who: String) -> Result<Arc<Machi
     }
 }
 
-pub(super) async fn list(State(app): State<App>) -> Json<Vec<MachineView>> {
-    let (config, discovered) = (app.config(), app.discovery.list().await);
-    let declared = config.machines.values().map(|machine| MachineView::of(&app, machine));
-    Json(declared.chain(discovered.iter().map(|machine| MachineView::of_discovered(&app, machine))).collect())
+pub(super) async fn list(
+    State(app): State<App>,
+    Query(selector): Query<Selector>,
+) -> Result<Json<Vec<MachineView>>, ApiError> {
+    Ok(Json(selector.pick(&app).await?.iter().map(|machine| machine.view(&app)).collect()))
 }
 
 pub(super) async fn show(State(app): State<App>, Path(who): Path<String>) -> Result<Json<MachineView>, ApiError> {
-    Ok(Json(match find(&app, who).await? {
-        Known::Declared(machine) => MachineView::of(&app, &machine),
-        Known::Discovered(machine) => MachineView::of_discovered(&app, &machine),
-    }))
+    Ok(Json(find(&app, who).await?.view(&app)))
 }
 
-/// In a task of its own, as is a removal: a caller that hangs up must not leave it half made.
-pub(super) async fn add(
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Wanted {
+    document: Document,
+}
+
+pub(super) async fn render(
     State(app): State<App>,
-    new: Result<Json<NewMachine>, JsonRejection>,
-) -> Result<Json<Done>, ApiError> {
-    let added = tokio::spawn(roster::add(app.clone(), new?.0));
-    let (machine, was_discovered) = added.await.map_err(|_| StoreError::Dropped)??;
-    let mut notes = vec![format!("added in {}", machine.file.display())];
-    notes.extend(was_discovered.then(|| lifecycle::Note::Declared.to_string()));
-    Ok(Json(Done::new(&app, &machine, notes)))
-}
-
-/// Answers with what came of it.
-pub(super) async fn remove(State(app): State<App>, Path(who): Path<String>) -> Result<Json<String>, ApiError> {
-    Ok(Json(match find(&app, who).await? {
-        Known::Declared(machine) => {
-            tokio::spawn(roster::remove(app, machine.clone())).await.map_err(|_| StoreError::Dropped)??;
-            format!("{}: removed; its state stays with its name", machine.name)
-        }
-        Known::Discovered(machine) => {
-            app.discovery.forget(machine.card).await?;
-            format!("{}: forgotten until it netboots again; if it is up, it restarts", machine.name())
-        }
-    }))
+    Path(who): Path<String>,
+    Query(wanted): Query<Wanted>,
+) -> Result<Json<Secret>, ApiError> {
+    let machine = declared_machine(&app, who).await?;
+    Ok(Json(Secret::new(preview(&app.config(), &machine, wanted.document)?)))
 }
 
 /// Where and as whom `muster ssh` logs in.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct SshAccess {
     #[serde(flatten)]
     pub target: SshTarget,
@@ -104,20 +84,21 @@ pub(super) async fn ssh_access(State(app): State<App>, Path(who): Path<String>) 
         Known::Declared(machine) => machine,
         Known::Discovered(machine) => {
             let no_ssh = ApiError::NoSsh(machine.name());
-            return Ok(access(machine.boot.and_then(|boot| boot.ssh).ok_or(no_ssh)?, Login::OURS));
+            return Ok(access(machine.boot.as_ref().and_then(|boot| boot.ssh.clone()).ok_or(no_ssh)?, Login::OURS));
         }
     };
     let record = app.tracker.record(&machine.name);
     let target = record.ssh_target().ok_or_else(|| ApiError::NoSsh(machine.name.clone()))?;
     let is_installed_system = record.install.as_ref().is_some_and(|install| std::ptr::eq(&install.ssh, target));
-    Ok(match record.state {
+    let found = match record.state {
         _ if record.in_rescue().is_some() => access(target.clone(), Login::OURS),
         _ if !is_installed_system => access(target.clone(), Login::to_runtime(&machine)),
         state if state.has_reached(lifecycle::State::Installed) => {
             access(app.present_address(&machine, target), Login::to_system(&machine, &record))
         }
         _ => access(target.clone(), Login::to_system(&machine, &record)),
-    })
+    };
+    if found.target.address.is_unspecified() { Err(ApiError::NoAddress(machine.name.clone())) } else { Ok(found) }
 }
 
 pub(super) async fn logs(State(app): State<App>, Path(who): Path<String>) -> Result<Json<Vec<StepLog>>, ApiError> {

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, net::Ipv4Addr};
 use axum::{Json, extract::State};
 use ipnet::Ipv4Net;
 use muster_core::name::NetworkName;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -13,7 +14,7 @@ use crate::{
     witness::{OtherServer, Protocol},
 };
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct NetworksView {
     pub networks: Vec<NetworkView>,
     /// Why a network is not served, or not wholly.
@@ -23,12 +24,13 @@ pub struct NetworksView {
     pub malformed: BTreeMap<Protocol, u64>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct NetworkView {
     pub name: NetworkName,
     pub interface: Option<String>,
     /// The one of muster's that its machines are told.
     pub address: Option<Ipv4Addr>,
+    #[schemars(with = "Option<String>")]
     pub subnet: Option<Ipv4Net>,
     pub dhcp: DhcpMode,
     pub services: Vec<Protocol>,

@@ -12,9 +12,10 @@ use muster_core::{
     lifecycle::{Input, Note, PowerInput, ResumeFrom, SeatInput},
     mac::MacAddr,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ApiError, MachineView, machines::declared_machine, power::check_answers};
+use super::{ApiError, MachineView, error::to_its_end, machines::declared_machine, power::check_answers};
 use crate::{
     app::App,
     cluster::{self, Leaving, Life},
@@ -22,12 +23,11 @@ use crate::{
     error::chain,
     reload,
     render::BootFile,
-    store::StoreError,
     tracker::{Applied, ApplyError, Batch},
 };
 
 /// What came of a command.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Done {
     pub notes: Vec<String>,
     pub machine: MachineView,
@@ -37,18 +37,26 @@ pub struct Done {
 }
 
 impl Done {
+    /// The first note of a dry run begins so.
+    pub const DRY_RUN: &str = "dry run, nothing is changed: ";
+
     pub(super) fn new(app: &App, machine: &Machine, notes: Vec<String>) -> Self {
         Self { notes, machine: MachineView::of(app, machine), is_to_leave: false }
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub(super) struct InstallOptions {
+    /// Erase its install disk, whatever that holds.
     wipe: bool,
+    /// Boot the installer and wait there.
     hold: bool,
+    /// Say what would be written, and change nothing.
     dry_run: bool,
+    /// Take it out of its cluster without a drain.
     force: bool,
+    /// Do not switch it on or restart it.
     no_power: bool,
 }
 
@@ -59,8 +67,7 @@ pub(super) async fn install(
 ) -> Result<Json<Done>, ApiError> {
     let order = if options.hold { Input::Hold } else { Input::Order { wipe: options.wipe } };
     let machine = declared_machine(&app, name).await?;
-    // In a task of its own: a caller that hangs up must not end the turn before the order is stored.
-    tokio::spawn(give(app, machine, order, options)).await.map_err(|_| StoreError::Dropped)?.map(Json)
+    to_its_end(give(app, machine, order, options)).await.map(Json)
 }
 
 async fn give(app: App, machine: Arc<Machine>, order: Input, options: InstallOptions) -> Result<Done, ApiError> {
@@ -84,7 +91,7 @@ async fn give(app: App, machine: Arc<Machine>, order: Input, options: InstallOpt
     if options.dry_run {
         let start = is_started.then(|| "it would be switched on or restarted, unless its installer is up".to_owned());
         let leaving = leaving.map(|leaving| format!("it would first leave cluster {}", leaving.cluster));
-        let note = format!("dry run, nothing is changed: {}", forecast.in_words(options.wipe, options.hold));
+        let note = format!("{}{}", Done::DRY_RUN, forecast.in_words(options.wipe, options.hold));
         return Ok(Done::new(&app, &machine, [note].into_iter().chain(leaving).chain(start).collect()));
     }
     let mut batch = seating(&machine, leaving.as_ref()).with(&machine, order);
@@ -106,7 +113,8 @@ pub(super) fn seating(machine: &Machine, leaving: Option<&Leaving>) -> Batch {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Replacement {
     /// As its file has them by now, unless this is a dry run.
     pub mac: Vec<MacAddr>,
@@ -147,10 +155,11 @@ pub(super) async fn replace(
         notes.push("the new computer installs when it netboots, if its disks are blank".to_owned());
         Ok(Done { is_to_leave: true, ..Done::new(&app, &machine, notes) })
     };
-    tokio::spawn(replacing).await.map_err(|_| StoreError::Dropped)?.map(Json)
+    to_its_end(replacing).await.map(Json)
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(super) struct ResumeOptions {
     from: Option<ResumeFrom>,
     #[serde(default)]
@@ -186,11 +195,11 @@ pub(super) async fn rescue(State(app): State<App>, name: Path<String>) -> Result
     Ok(done)
 }
 
-pub(super) async fn command(
-    State(app): State<App>,
-    Path(name): Path<String>,
-    input: Input,
-) -> Result<Json<Done>, ApiError> {
+pub(super) async fn cancel(app: State<App>, name: Path<String>) -> Result<Json<Done>, ApiError> {
+    command(app, name, Input::Cancel).await
+}
+
+async fn command(State(app): State<App>, Path(name): Path<String>, input: Input) -> Result<Json<Done>, ApiError> {
     let machine = declared_machine(&app, name).await?;
     let notes = app.tracker.apply(&machine, input).await?.notes.iter().map(ToString::to_string).collect();
     Ok(Json(Done::new(&app, &machine, notes)))

@@ -8,10 +8,12 @@ use axum::{
 };
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
+use muster_core::schema::Time;
 use muster_core::{
     lifecycle::{Action, HeldOff, Switcher},
     power::{Boot, Condition, PowerState, Reading},
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ApiError, machines::declared_machine};
@@ -21,12 +23,13 @@ use crate::{
     power::{self, Command},
 };
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct PowerView {
     pub driver: String,
     pub address: String,
     /// What its BMC said when it was last `checked`.
     pub state: Option<Reading>,
+    #[schemars(with = "Option<Time>")]
     pub checked: Option<Timestamp>,
     pub wanted: Option<PowerState>,
     /// Who wants that: `configuration`, or a lease.
@@ -56,7 +59,7 @@ impl PowerView {
     }
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct PowerRequest {
     /// `None` only asks.

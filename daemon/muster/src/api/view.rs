@@ -3,6 +3,7 @@
 use std::net::Ipv4Addr;
 
 use jiff::Timestamp;
+use muster_core::schema::Time;
 use muster_core::{
     cluster::Role,
     discovery::Discovered,
@@ -12,18 +13,21 @@ use muster_core::{
     name::{ClusterName, MachineName, ProfileName, StepName},
     power::Condition,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::PowerView;
 use crate::{app::App, config::Machine, tracker::declared};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct MachineView {
     pub name: MachineName,
     pub state: State,
+    #[schemars(with = "Option<Time>")]
     pub since: Option<Timestamp>,
     /// Why it is in that state, or what is awaited.
     pub status: String,
+    #[schemars(with = "Option<Time>")]
     pub deadline: Option<Timestamp>,
     pub mac: Vec<MacAddr>,
     /// Reserved or leased.
@@ -55,9 +59,12 @@ pub struct MachineView {
     /// It has a `vm` table.
     #[serde(default)]
     pub is_vm: bool,
+    /// It refuses every order to install.
+    #[serde(default)]
+    pub protected: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum RescueView {
     Requested,
@@ -65,23 +72,40 @@ pub enum RescueView {
     Ready,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct OrderView {
     pub wipe: bool,
     pub hold: bool,
+    #[schemars(with = "Time")]
     pub given: Timestamp,
+    #[schemars(with = "Time")]
     pub expires: Timestamp,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct InstallView {
     pub id: Option<InstallId>,
     pub disk: Option<Disk>,
+    #[schemars(with = "Time")]
     pub began: Timestamp,
     pub completed: bool,
 }
 
 impl MachineView {
+    /// Its status, but while it boots or writes without trouble, what it last did says more than what is awaited.
+    pub fn activity(&self) -> String {
+        let is_under_way =
+            matches!(self.state, State::Booting | State::Installing) && self.status.starts_with("waiting for");
+        match self.last_seen.as_ref().filter(|_| is_under_way && !self.status.contains("; last try")) {
+            Some(Sighting { what, .. }) => {
+                let event = what.strip_prefix("the event `").and_then(|event| event.strip_suffix('`'));
+                event
+                    .map_or_else(|| format!("last seen: {what}"), |it| it.trim_start_matches("installing: ").to_owned())
+            }
+            None => self.status.clone(),
+        }
+    }
+
     pub(super) fn of_discovered(app: &App, machine: &Discovered) -> Self {
         let (config, mac) = (app.config(), machine.macs());
         let status = match mac.iter().find_map(|mac| config.machines_by_mac.get(mac)) {
@@ -115,6 +139,7 @@ impl MachineView {
             power: None,
             conditions: Vec::new(),
             is_vm: false,
+            protected: false,
         }
     }
 
@@ -170,6 +195,7 @@ impl MachineView {
             power,
             conditions: conditions.unwrap_or_default(),
             is_vm: machine.vm.is_some(),
+            protected: machine.is_protected,
         }
     }
 }

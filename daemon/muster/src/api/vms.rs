@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use axum::{
-    Json, Router,
+    Json,
     extract::{Path, State, rejection::JsonRejection},
-    routing::post,
 };
 use futures_util::future::OptionFuture;
 use muster_core::{
     lifecycle::{Input, Note},
     name::{ClusterName, MachineName},
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ApiError, Done, machines::declared_machine, orders::seating};
@@ -22,12 +22,6 @@ use crate::{
     power::{Fault, VmSession, detached},
     tracker::{ApplyError, declared},
 };
-
-pub(super) fn routes() -> Router<App> {
-    Router::new()
-        .route("/v1/machines/{name}/vm/create", post(create))
-        .route("/v1/machines/{name}/vm/destroy", post(destroy))
-}
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum VmError {
@@ -67,7 +61,7 @@ impl From<CannotLeave> for VmError {
     }
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Destruction {
     /// The answer's notes are what would be removed.
@@ -77,7 +71,7 @@ pub struct Destruction {
     pub together: Vec<MachineName>,
 }
 
-async fn create(State(app): State<App>, Path(name): Path<String>) -> Result<Json<Done>, ApiError> {
+pub(super) async fn create(State(app): State<App>, Path(name): Path<String>) -> Result<Json<Done>, ApiError> {
     let machine = declared_machine(&app, name).await?;
     let creating = detached(async move {
         let mut session = VmSession::begin(&app, &machine).await?;
@@ -103,7 +97,7 @@ async fn make(app: &App, machine: &Machine, session: &mut VmSession) -> Result<V
     Ok([first].into_iter().chain(change.notes).collect())
 }
 
-async fn destroy(
+pub(super) async fn destroy(
     State(app): State<App>,
     Path(name): Path<String>,
     wanted: Result<Json<Destruction>, JsonRejection>,

@@ -3,13 +3,15 @@
 use std::net::{Ipv4Addr, SocketAddrV4};
 
 use muster_core::name::{ClusterName, MachineName};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ListenerStatus {
     pub cluster: ClusterName,
     /// `api`, `http` or `https`.
     pub service: String,
+    #[schemars(with = "String")]
     pub address: SocketAddrV4,
     /// This computer has the address, and muster the port.
     pub is_held: bool,
@@ -19,7 +21,7 @@ pub struct ListenerStatus {
     pub connections: ConnectionCounts,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct BackendStatus {
     pub machine: MachineName,
     pub address: Option<Ipv4Addr>,
@@ -29,7 +31,7 @@ pub struct BackendStatus {
 }
 
 /// All but `open` count from the listener's start.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ConnectionCounts {
     pub open: u64,
     pub forwarded: u64,

@@ -2,24 +2,54 @@
 
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, error::ErrorKind};
 use muster_core::{
     firmware::Arch,
     name::{BadName, ImageName, MachineName, StepName},
 };
 
 use super::{
-    cluster::ClusterCommand, dhcp_config, explain, init, ipxe::IpxeCommand, power, replace, roster::Addition,
-    vm::VmCommand, wait::Goal,
+    cluster::ClusterCommand,
+    completion, dhcp_config, examples, explain, import, init,
+    ipxe::IpxeCommand,
+    leases::LeaseCommand,
+    orders, power, replace,
+    roster::Addition,
+    selection::{Filter, Selection},
+    token::TokenCommand,
+    vm::VmCommand,
+    wait::Goal,
 };
+use crate::{api::ExportFormat, preview::Document};
+
+pub(super) fn command() -> clap::Command {
+    examples::add_to(Arguments::command(), "muster")
+}
+
+/// Exits on wrong usage.
+pub(super) fn parse() -> Arguments {
+    let arguments = Arguments::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
+    let has_own_output = match &arguments.command {
+        Command::Serve { .. } | Command::Ssh { .. } => true,
+        Command::Backup { file } => file.as_os_str() == "-",
+        _ => false,
+    };
+    if arguments.json && has_own_output {
+        command().error(ErrorKind::ArgumentConflict, "this command's output cannot be JSON").exit();
+    }
+    arguments
+}
 
 /// A netboot appliance: from a blank machine to a Kubernetes node
 #[derive(Parser)]
 #[command(name = "muster", version, after_help = "Exit status: 0 done, 1 failed, 2 wrong usage.")]
 pub(super) struct Arguments {
     /// The main configuration file
-    #[arg(long, global = true, env = "MUSTER_CONFIG", default_value = crate::config::DEFAULT_FILE, value_name = "FILE")]
+    #[arg(long, global = true, env = "MUSTER_CONFIG", default_value = crate::config::DEFAULT_FILE, value_name = "FILE", display_order = 901)]
     pub config: PathBuf,
+    /// Print JSON
+    #[arg(long, global = true, display_order = 900)]
+    pub json: bool,
     #[command(subcommand)]
     pub command: Command,
 }
@@ -39,12 +69,16 @@ pub(super) enum Command {
     /// Report every error in the configuration; needs no daemon
     Check,
     /// Look for what on this host would stop a boot, and print the mends; changes nothing
-    Doctor(Format),
+    Doctor,
     /// Print a document as a machine would get it, with placeholders; needs no daemon
-    Render { name: MachineName, document: Document },
+    Render {
+        #[arg(add = completion::machines())]
+        name: MachineName,
+        document: Document,
+    },
     /// Print the lines that make another DHCP server send netboots to muster; needs no daemon
     DhcpConfig(dhcp_config::Wanted),
-    /// Show, add, replace and remove machines
+    /// Show, add, import, export and remove machines
     #[command(subcommand)]
     Machine(MachineCommand),
     /// Show, make and give up clusters
@@ -55,27 +89,9 @@ pub(super) enum Command {
     Redfish(super::face::FaceCommand),
     /// Order machines to install
     #[command(
-        after_help = "A machine that is not running its installer is switched on or restarted through its `bmc`; without one, it acts on the order at its next netboot. A member of a cluster is drained and taken out first, which this waits for."
+        after_help = "A machine that is not running its installer is switched on or restarted through its `bmc`; without one, it acts on the order at its next netboot. A member of a cluster is drained and taken out first, which this waits for.\n\nOn a terminal, --wipe lists the disks and asks. Elsewhere it needs --yes, unless each machine is named."
     )]
-    Install {
-        #[arg(required = true, value_name = "NAME")]
-        names: Vec<MachineName>,
-        /// Erase the machine's install disk, whatever it holds
-        #[arg(long)]
-        wipe: bool,
-        /// Boot the installer and wait there, writing nothing, until the next `install`
-        #[arg(long)]
-        hold: bool,
-        /// Say what would be written, and change nothing
-        #[arg(long)]
-        dry_run: bool,
-        /// Take a member out of its cluster without a drain; etcd's quorum is still kept
-        #[arg(long, requires = "wipe", conflicts_with = "hold")]
-        force: bool,
-        /// Do not switch it on or restart it
-        #[arg(long)]
-        no_power: bool,
-    },
+    Install(orders::Install),
     /// Switch machines on or off, or ask whether they are
     Power(power::Wanted),
     /// Make and remove virtual machines
@@ -86,20 +102,20 @@ pub(super) enum Command {
         after_help = "The machine is not restarted: `muster power NAME cycle --netboot` does that. `muster cancel` withdraws this."
     )]
     Boot {
-        #[arg(required = true, value_name = "NAME")]
-        names: Vec<MachineName>,
+        #[command(flatten)]
+        machines: Selection,
         #[arg(long, value_name = "WHAT")]
         once: OneBoot,
     },
     /// Withdraw an order or a rescue boot, and keep a blank machine from installing by itself
     Cancel {
-        #[arg(required = true, value_name = "NAME")]
-        names: Vec<MachineName>,
+        #[command(flatten)]
+        machines: Selection,
     },
     /// Go on with machines that failed after their disk was written; reinstalls nothing
     Resume {
-        #[arg(required = true, value_name = "NAME")]
-        names: Vec<MachineName>,
+        #[command(flatten)]
+        machines: Selection,
         /// Begin there, on any running system, also one that muster did not install
         #[arg(long, value_name = "WHERE")]
         from: Option<ResumePoint>,
@@ -109,16 +125,15 @@ pub(super) enum Command {
     },
     /// Print what a machine's post-install steps and kubeadm have printed
     Logs {
+        #[arg(add = completion::machines())]
         name: MachineName,
         /// Only this step's tries
         step: Option<StepName>,
-        #[command(flatten)]
-        format: Format,
     },
     /// Wait until machines are at or past a state; fails at once if one fails
     Wait {
-        #[arg(required = true, value_name = "NAME", value_parser = name_or_mac)]
-        names: Vec<MachineName>,
+        #[command(flatten)]
+        machines: Selection,
         /// A state; `rescue`, for SSH in the rescue system; or `done`: joined for a member of a cluster, else installed and past its steps
         #[arg(long = "for", value_name = "STATE")]
         goal: Goal,
@@ -128,28 +143,31 @@ pub(super) enum Command {
     },
     /// Print what machines have reported and what muster has decided
     Events {
+        #[arg(add = completion::machines())]
         name: Option<MachineName>,
         /// Keep printing new events
         #[arg(short, long)]
         follow: bool,
-        #[command(flatten)]
-        format: Format,
     },
     /// Show a machine's last boot step by step, where it stopped, and the likely cause
     Explain {
         /// A machine's name, or any MAC
-        #[arg(value_name = "NAME|MAC", value_parser = explain::parse_subject)]
+        #[arg(value_name = "NAME|MAC", value_parser = explain::parse_subject, add = completion::machines())]
         subject: String,
-        #[command(flatten)]
-        format: Format,
     },
     /// List the networks as they are served, with other DHCP servers and dropped packets
-    Networks(Format),
-    /// List DHCP leases
-    Leases(Format),
+    Networks,
+    /// List DHCP leases, or take over another server's
+    Leases {
+        #[command(subcommand)]
+        command: Option<LeaseCommand>,
+    },
+    /// Manage the tokens for the API and the dashboard
+    #[command(subcommand)]
+    Token(TokenCommand),
     /// Log in to a machine's installer or installed system, as root
     Ssh {
-        #[arg(value_name = "NAME|MAC", value_parser = name_or_mac)]
+        #[arg(value_name = "NAME|MAC", value_parser = name_or_mac, add = completion::machines())]
         name: MachineName,
         /// Run this instead of a shell
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -180,25 +198,45 @@ pub(super) enum Command {
 #[derive(Subcommand)]
 pub(super) enum MachineCommand {
     /// List machines, each with the reason for its state
-    List(Format),
+    List(Filter),
     /// Show all that is known of one machine
     Show {
-        #[arg(value_name = "NAME|MAC", value_parser = name_or_mac)]
+        #[arg(value_name = "NAME|MAC", value_parser = name_or_mac, add = completion::machines())]
         name: MachineName,
-        #[command(flatten)]
-        format: Format,
     },
     /// Declare a machine, or adopt a discovered one; applies at once
     Add(Addition),
+    /// Declare the machines of a spreadsheet, of dnsmasq or of ISC dhcpd: all of them, or none
+    #[command(
+        after_help = "A spreadsheet needs columns for the name and the MAC. Repeating an import changes nothing."
+    )]
+    Import(import::Wanted),
+    /// Print the declared machines for a spreadsheet, for git or for Ansible
+    Export {
+        #[command(flatten)]
+        machines: Filter,
+        #[arg(long, default_value = "csv")]
+        format: ExportFormat,
+    },
+    /// Give a machine another name, with its state and its events; changes its file
+    Rename {
+        #[arg(value_name = "NAME", add = completion::machines())]
+        old: MachineName,
+        #[arg(value_name = "NEW")]
+        new: MachineName,
+    },
     /// Give a dead machine's name to another computer, and take the old one out of its cluster
     #[command(
         after_help = "This changes the MACs in the machine's file, and reloads. The old computer is not contacted."
     )]
     Replace(replace::Wanted),
-    /// Remove a machine that `add` declared, or forget a discovered one; touches no disk
+    /// Remove machines that were added or imported, or forget discovered ones; touches no disk
     Remove {
-        #[arg(value_name = "NAME|MAC", value_parser = name_or_mac)]
-        name: MachineName,
+        #[command(flatten)]
+        machines: Selection,
+        /// Do not ask about those that a pattern or a selector takes
+        #[arg(long, short)]
+        yes: bool,
     },
 }
 
@@ -219,11 +257,11 @@ pub(super) enum OneBoot {
 #[derive(Subcommand)]
 pub(super) enum ImageCommand {
     /// List images, with what each installs and whether it has been fetched
-    List(Format),
+    List,
     /// Fetch and check images now, and renew streams and remote trees
     Pull {
         /// [default: all]
-        #[arg(value_name = "NAME")]
+        #[arg(value_name = "NAME", add = completion::images())]
         names: Vec<ImageName>,
         /// x86_64 or aarch64 [default: the image's only one, else this host's]
         #[arg(long, value_parser = |name: &str| Arch::from_name(name).ok_or("give x86_64 or aarch64"))]
@@ -231,7 +269,7 @@ pub(super) enum ImageCommand {
     },
     /// Delete muster's copies of images, never their sources
     Remove {
-        #[arg(value_name = "NAME", required = true)]
+        #[arg(value_name = "NAME", required = true, add = completion::images())]
         names: Vec<ImageName>,
     },
     /// Build the ramdisk that installs disk images, from this host's kernel
@@ -245,42 +283,11 @@ pub(super) enum ImageCommand {
     },
 }
 
-#[derive(Args, Clone, Copy)]
-pub(super) struct Format {
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-}
-
-#[derive(ValueEnum, Clone, Copy)]
-pub(super) enum Document {
-    /// The script with which iPXE boots its installer
-    Ipxe,
-    /// The same for GRUB, under Secure Boot
-    Grub,
-    /// The answers for Anaconda
-    Kickstart,
-    /// The Ignition config of an installed CoreOS
-    Ignition,
-    /// That of the live CoreOS which installs it
-    LiveIgnition,
-    /// The answers for debian-installer
-    Preseed,
-    /// The script that does the handshake in its installer
-    Runtime,
-    /// What that script is told to do, with every file that the system gets
-    Order,
-    /// The answers for Ubuntu's installer, or what an image with cloud-init is given
-    UserData,
-    /// The properties of a clone of CoreOS on vSphere, for a machine of OpenShift's
-    Guestinfo,
-}
-
-fn name_or_mac(text: &str) -> Result<MachineName, BadName> {
+pub(super) fn name_or_mac(text: &str) -> Result<MachineName, BadName> {
     text.parse().or_else(|bad_name| text.parse().map(MachineName::of_card).map_err(|_| bad_name))
 }
 
 /// A bare number is seconds.
-fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> {
+pub(super) fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> {
     text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
 }

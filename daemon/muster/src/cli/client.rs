@@ -18,9 +18,15 @@ pub(super) const RECONNECT: Duration = Duration::from_millis(250);
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ClientError {
-    #[error("no daemon answers on {}; start `muster serve`, or give this command the daemon's --config", .0.display())]
+    #[error(
+        "no daemon answers on {}; start `muster serve` (with the package: `sudo systemctl start muster`), or give this command \
+         the daemon's --config. If it has stopped, `journalctl -u muster -e` says why", .0.display()
+    )]
     Down(PathBuf),
-    #[error("you may not use {}; run this as root or as the daemon's user", .0.display())]
+    #[error(
+        "you may not use {}; run this with sudo, or join the daemon's group and log in again: \
+         `sudo usermod -aG muster $USER`. That gives all that root on its machines has", .0.display()
+    )]
     Forbidden(PathBuf),
     #[error("the daemon did not answer")]
     Interrupted(#[source] Box<dyn std::error::Error + Send + Sync>),
@@ -48,7 +54,15 @@ impl Client {
 
     /// It waits for each answer for as long as that takes.
     pub fn patient(self) -> Self {
-        Self { patience: Duration::MAX, ..self }
+        self.waiting(Duration::MAX)
+    }
+
+    pub fn waiting(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    pub async fn text(&self, path: &str) -> Result<String, ClientError> {
+        Ok(String::from_utf8_lossy(&self.send(Method::GET, path, Vec::new()).await?).into_owned())
     }
 
     pub async fn machine(&self, name: &MachineName) -> Result<MachineView, ClientError> {
@@ -60,14 +74,14 @@ impl Client {
     }
 
     pub async fn request<T: DeserializeOwned>(&self, method: Method, path: &str) -> Result<T, ClientError> {
-        self.send(method, path, Vec::new()).await
+        Ok(serde_json::from_slice(&self.send(method, path, Vec::new()).await?)?)
     }
 
     pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T, ClientError> {
-        self.send(Method::POST, path, serde_json::to_vec(body)?).await
+        Ok(serde_json::from_slice(&self.send(Method::POST, path, serde_json::to_vec(body)?).await?)?)
     }
 
-    async fn send<T: DeserializeOwned>(&self, method: Method, path: &str, json: Vec<u8>) -> Result<T, ClientError> {
+    async fn send(&self, method: Method, path: &str, json: Vec<u8>) -> Result<Bytes, ClientError> {
         let stream = UnixStream::connect(&self.socket).await.map_err(|error| match error.kind() {
             io::ErrorKind::PermissionDenied => ClientError::Forbidden(self.socket.clone()),
             _ => ClientError::Down(self.socket.clone()),
@@ -87,7 +101,7 @@ impl Client {
         let answer = tokio::time::timeout(self.patience, exchange).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
         let (status, body) = answer.map_err(ClientError::Interrupted)?;
         if status.is_success() {
-            Ok(serde_json::from_slice(&body)?)
+            Ok(body)
         } else {
             Err(ClientError::Refused(serde_json::from_slice::<ErrorBody>(&body)?.error))
         }

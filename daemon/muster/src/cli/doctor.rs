@@ -5,7 +5,7 @@ use std::{path::Path, process::ExitCode, time::Duration};
 use muster_core::text::printable;
 use serde_json::json;
 
-use super::{arguments::Format, client::Client, output};
+use super::{client::Client, output};
 use crate::{
     api::NetworksView,
     cluster::{CHECK_TIMEOUT, ClusterCheck},
@@ -17,7 +17,7 @@ const DAEMON_PATIENCE: Duration = Duration::from_secs(5);
 /// A command is never cut short.
 const WHOLE: usize = usize::MAX;
 
-pub(super) async fn run(path: &Path, format: Format) -> anyhow::Result<ExitCode> {
+pub(super) async fn run(path: &Path) -> anyhow::Result<ExitCode> {
     let patient = Patient::admit(path).await?;
     let client = Client::new(patient.server.socket.clone());
     let answer = tokio::time::timeout(DAEMON_PATIENCE, client.get::<NetworksView>("/v1/networks")).await;
@@ -30,7 +30,7 @@ pub(super) async fn run(path: &Path, format: Format) -> anyhow::Result<ExitCode>
     let findings = doctor::examine(&patient, served.as_ref(), clusters.as_deref()).await;
     let count = |level| findings.iter().filter(|finding| finding.level == level).count();
     let is_well = count(Level::Fail) == 0;
-    let printed = if format.json {
+    let printed = if output::is_json() {
         output::json(&json!({ "ok": is_well, "findings": findings.iter().map(view).collect::<Vec<_>>() }))
     } else {
         let [failed, warned, unseen] = [Level::Fail, Level::Warn, Level::Unseen].map(count);

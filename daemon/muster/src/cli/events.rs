@@ -3,18 +3,12 @@
 use muster_core::name::MachineName;
 
 use super::{
-    arguments::Format,
     client::{Client, RECONNECT},
     output::{self, local_time},
 };
 use crate::store::events::{Event, EventId};
 
-pub(super) async fn print(
-    client: &Client,
-    name: Option<&MachineName>,
-    follow: bool,
-    format: Format,
-) -> anyhow::Result<()> {
+pub(super) async fn print(client: &Client, name: Option<&MachineName>, follow: bool) -> anyhow::Result<()> {
     let filter = name.map(|name| format!("&machine={name}")).unwrap_or_default();
     let (mut last, mut caught_up) = (EventId::default(), false);
     loop {
@@ -32,20 +26,20 @@ pub(super) async fn print(
                 client.machine(name).await?;
             }
             if !follow {
-                return Ok(());
+                return if output::is_json() { output::json_lines([]) } else { Ok(()) };
             }
             caught_up = true;
         }
         for event in page {
             last = event.id;
-            if format.json {
-                output::line(&serde_json::to_string(&event)?)?;
+            if output::is_json() {
+                output::json_lines([serde_json::to_string(&event)?])?;
             } else if !event.is_heartbeat() {
                 output::line(&format!(
-                    "{}  {}  {:16}  {}",
+                    "{}  {}  {}  {}",
                     local_time(event.time),
                     event.machine,
-                    event.state,
+                    output::style_of(event.state.name()).apply_to(format!("{:16}", event.state)),
                     event.summary
                 ))?;
             }

@@ -3,7 +3,6 @@
 use muster_core::{mac::MacAddr, name::MachineName};
 
 use super::{
-    arguments::Format,
     client::Client,
     output::{self, local_time, or_dash},
 };
@@ -19,9 +18,9 @@ pub(super) fn parse_subject(text: &str) -> Result<String, String> {
     subject.map_err(|_| "give a machine's name, or a MAC such as 52:54:00:12:34:56".to_owned())
 }
 
-pub(super) async fn explain(client: &Client, subject: &str, format: Format) -> anyhow::Result<()> {
+pub(super) async fn explain(client: &Client, subject: &str) -> anyhow::Result<()> {
     let story: Explanation = client.get(&format!("/v1/explain/{subject}")).await?;
-    if format.json {
+    if output::is_json() {
         return output::json(&story);
     }
     let macs = story.mac.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
@@ -43,9 +42,9 @@ pub(super) async fn explain(client: &Client, subject: &str, format: Format) -> a
     story.notes.iter().try_for_each(|note| output::line(&format!("Note:    {note}")))
 }
 
-pub(super) async fn networks(client: &Client, format: Format) -> anyhow::Result<()> {
+pub(super) async fn networks(client: &Client) -> anyhow::Result<()> {
     let view: NetworksView = client.get("/v1/networks").await?;
-    if format.json {
+    if output::is_json() {
         return output::json(&view);
     }
     let rows = view.networks.into_iter().map(|network| {

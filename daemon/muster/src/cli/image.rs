@@ -3,67 +3,26 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
 use anyhow::{bail, ensure};
-use muster_core::{
-    firmware::Arch,
-    name::{ImageName, ProfileName},
-    text::byte_size,
-};
-use serde::Serialize;
+use muster_core::{firmware::Arch, name::ImageName, text::byte_size};
 
 use super::{
-    arguments::Format,
     output::{self, or_dash},
     owner::become_owner,
 };
 use crate::{
-    config::{self, Config, Distribution},
+    config::{self, Distribution, spelling::did_you_mean},
     error::chain,
-    images::{self, Holding, ImageStore, Presence},
+    images::{self, ImageStore, Presence},
 };
 
-#[derive(Serialize)]
-struct Row<'a> {
-    name: ImageName,
-    kind: Option<&'static str>,
-    source: Option<String>,
-    distribution: Option<Distribution>,
-    version: Option<String>,
-    arch: Option<Arch>,
-    #[serde(flatten)]
-    holding: Holding,
-    profiles: Vec<&'a ProfileName>,
-    machines: usize,
-}
-
-fn rows(config: &Config) -> Vec<Row<'_>> {
-    let state_dir = &config.server.state_dir;
-    let row = |(name, holding): (ImageName, Holding)| {
-        let image = config.images.get(&name);
-        let release = image.and_then(|image| images::known_release(state_dir, image));
-        let in_use = config.machines.values().filter_map(|machine| machine.profile.as_ref());
-        Row {
-            kind: image.map(|image| image.files.key()),
-            source: image.map(|image| image.files.source().to_string()),
-            distribution: release.as_ref().map(|it| it.distribution).or(image.and_then(|it| it.distribution)),
-            arch: release.as_ref().and_then(|release| release.arch),
-            version: release.map(|it| it.version).or(image.and_then(|it| it.version.clone())),
-            holding,
-            profiles: config.profiles.iter().filter(|(_, it)| it.image.name == name).map(|(name, _)| name).collect(),
-            machines: in_use.filter(|profile| profile.image.name == name).count(),
-            name,
-        }
-    };
-    images::holdings(state_dir, &config.images).into_iter().map(row).collect()
-}
-
-pub(super) fn list(path: &Path, format: Format) -> anyhow::Result<()> {
+pub(super) fn list(path: &Path) -> anyhow::Result<()> {
     let config = config::preview(path)?;
     let state_dir = &config.server.state_dir;
     if fs::metadata(state_dir.join("images/files")).is_err_and(|it| it.kind() == std::io::ErrorKind::PermissionDenied) {
         bail!("cannot read {}; run as root or as its owner", state_dir.display());
     }
-    let rows = rows(&config);
-    if format.json {
+    let rows = images::listing(&config);
+    if output::is_json() {
         return output::json(&rows);
     }
     let cells = rows.iter().map(|row| {
@@ -123,7 +82,10 @@ pub(super) fn remove(path: &Path, names: &[ImageName]) -> anyhow::Result<()> {
 
 fn require_known(names: &[ImageName], known: BTreeSet<ImageName>) -> anyhow::Result<()> {
     match names.iter().find(|name| !known.contains(name)) {
-        Some(name) => bail!("there is no image named {name}; `muster image list` shows the images"),
+        Some(name) => {
+            let hint = did_you_mean(name.as_str(), known.iter().map(ImageName::as_str));
+            bail!("there is no image named {name}; {hint}`muster image list` shows the images")
+        }
         None => Ok(()),
     }
 }

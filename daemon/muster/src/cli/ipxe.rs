@@ -12,7 +12,6 @@ use muster_core::{digest::Sha256, firmware::Loader, text::byte_size};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{
-    arguments::Format,
     client::{Client, ClientError},
     output::{self, or_dash},
     owner::become_owner,
@@ -29,7 +28,7 @@ use crate::{
 #[derive(Subcommand)]
 pub(super) enum IpxeCommand {
     /// List the loaders and where each comes from; needs no daemon
-    List(Format),
+    List,
     /// Serve a file as one of the loaders, in place of any other
     Add {
         #[arg(value_parser = loader_name())]
@@ -61,7 +60,7 @@ fn loader_name() -> impl TypedValueParser<Value = Loader> {
 pub(super) async fn run(config_path: &Path, command: IpxeCommand) -> anyhow::Result<()> {
     let server = config::locate(config_path)?;
     match command {
-        IpxeCommand::List(format) => list(&server, format),
+        IpxeCommand::List => list(&server),
         IpxeCommand::Add { name, source, sha256 } => {
             let from = parse_source(&source)?;
             loaders::add(&server, name, &from, sha256).await.with_context(|| format!("{from} was not added"))?;
@@ -150,9 +149,9 @@ fn warn_of(entry: &LoaderEntry) {
     entry.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
 }
 
-fn list(server: &Server, format: Format) -> anyhow::Result<()> {
+fn list(server: &Server) -> anyhow::Result<()> {
     let entries = loaders::survey(server)?;
-    if format.json {
+    if output::is_json() {
         return output::json(&entries);
     }
     let (present, missing): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.origin.is_some());

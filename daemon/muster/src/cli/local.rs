@@ -2,31 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail, ensure};
-use muster_core::{
-    facts::{Disk, InstallId},
-    firmware::Arch,
-    lifecycle::BootId,
-    name::MachineName,
-    secret::Secret,
-    text::byte_size,
-};
+use anyhow::{Context, ensure};
+use muster_core::{firmware::Arch, name::MachineName, secret::Secret, text::byte_size};
 
 use super::{
-    arguments::Document,
     client::{Client, ClientError},
     output,
     owner::become_owner,
 };
 use crate::{
-    config::{self, Installer},
+    config::{self, spelling::did_you_mean},
     images::{self, ramdisk},
-    net::Layout,
     openshift,
-    render::{
-        self, Dialect, RuntimeBoot, Setup,
-        runtime::{self, Action, InstallDetails},
-    },
+    preview::{Document, preview},
+    render,
 };
 
 pub(super) fn check(path: &Path) -> anyhow::Result<()> {
@@ -51,31 +40,11 @@ pub(super) fn check(path: &Path) -> anyhow::Result<()> {
 
 pub(super) fn render(path: &Path, name: &MachineName, document: Document) -> anyhow::Result<()> {
     let config = config::preview(path)?;
-    let machine =
-        config.machines.get(name).with_context(|| format!("{} declares no machine named {name}", path.display()))?;
-    let profile =
-        machine.profile.as_ref().with_context(|| format!("{name} has no profile, so it gets an address only"))?;
-    let setup = Setup::preview(&config, machine, profile);
-    let wanted = match document {
-        Document::Ipxe => return output::line(&RuntimeBoot::preview(&setup).script(Dialect::Ipxe)?),
-        Document::Grub => return output::line(&RuntimeBoot::preview(&setup).script(Dialect::Grub)?),
-        _ if profile.installer == Installer::Custom => {
-            bail!("{name} has a custom installer, whose only documents are `ipxe` and `grub`")
-        }
-        Document::Guestinfo => return output::line(&render::guestinfo(&setup, &Layout::new(&config, &[]))),
-        Document::Order => return output::line(&sample_order(&setup)?),
-        Document::Runtime => render::Document::Runtime,
-        Document::Kickstart => render::Document::Kickstart,
-        Document::Ignition => render::Document::Ignition,
-        Document::LiveIgnition => render::Document::LiveIgnition,
-        Document::Preseed => render::Document::Preseed,
-        Document::UserData => render::Document::UserData,
-    };
-    let its_own = render::Document::of(profile.installer);
-    if !its_own.contains(&wanted) {
-        bail!("{name} is installed by {}, which takes `{}` and no {wanted}", profile.installer, its_own[0]);
-    }
-    output::line(&wanted.render(&setup)?)
+    let machine = config.machines.get(name).with_context(|| {
+        let hint = did_you_mean(name.as_str(), config.machines.keys().map(MachineName::as_str));
+        format!("{} declares no machine named {name}; {hint}`muster machine list` shows the machines", path.display())
+    })?;
+    output::line(&preview(&config, machine, document)?)
 }
 
 /// Only the daemon knows its address and the token, so it is asked if it runs.
@@ -87,12 +56,6 @@ pub(super) async fn guestinfo(path: &Path, name: &MachineName) -> anyhow::Result
         Err(ClientError::Down(_)) => render(path, name, Document::Guestinfo),
         answer => output::line(answer?.expose()),
     }
-}
-
-fn sample_order(setup: &Setup) -> Result<String, render::RenderError> {
-    let disk = Disk { path: "/dev/DISK".to_owned(), bytes: 1 << 40, ..Disk::default() };
-    let details = InstallDetails { id: InstallId(0), wipe: false, disk: &disk, wipe_disks: &[], image: None };
-    runtime::order(&BootId("BOOT".to_owned()), &Action::Install(setup, &details))
 }
 
 pub(super) fn build_ramdisk(

@@ -7,24 +7,18 @@ use muster_core::{
 };
 
 use super::{
-    arguments::Format,
     client::Client,
     output::{self, local_time},
 };
 use crate::store::step_logs::StepLog;
 
-pub(super) async fn print(
-    client: &Client,
-    name: &MachineName,
-    step: Option<&StepName>,
-    format: Format,
-) -> anyhow::Result<()> {
+pub(super) async fn print(client: &Client, name: &MachineName, step: Option<&StepName>) -> anyhow::Result<()> {
     let mut logs: Vec<StepLog> = client.get(&format!("/v1/machines/{name}/logs")).await?;
     if let Some(step) = step {
         logs.retain(|log| log.step == *step);
         ensure!(!logs.is_empty(), "{name} has run no step named {step}; `muster logs {name}` shows all");
     }
-    if format.json {
+    if output::is_json() {
         return output::json(&logs);
     }
     if logs.is_empty() {

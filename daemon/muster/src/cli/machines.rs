@@ -1,26 +1,20 @@
-//! Commands that show machines and give them orders.
+//! `muster machine list` and `show`.
 
-use std::process::ExitCode;
-
-use hyper::Method;
 use muster_core::{
     name::MachineName,
     text::{byte_size, printable},
 };
 
 use super::{
-    arguments::Format,
-    client::{Client, ClientError, RECONNECT},
+    client::Client,
     output::{self, local_time, or_dash},
+    selection::Filter,
 };
-use crate::{
-    api::{Done, MachineView},
-    store::leases::Lease,
-};
+use crate::api::MachineView;
 
-pub(super) async fn list(client: &Client, format: Format) -> anyhow::Result<()> {
-    let machines: Vec<MachineView> = client.get("/v1/machines").await?;
-    if format.json {
+pub(super) async fn list(client: &Client, filter: &Filter) -> anyhow::Result<()> {
+    let machines = filter.machines(client).await?;
+    if output::is_json() {
         return output::json(&machines);
     }
     let rows = machines.into_iter().map(|machine| {
@@ -30,9 +24,9 @@ pub(super) async fn list(client: &Client, format: Format) -> anyhow::Result<()> 
     output::table(["NAME", "STATE", "MAC", "IP", "STATUS"], rows)
 }
 
-pub(super) async fn show(client: &Client, name: &MachineName, format: Format) -> anyhow::Result<()> {
+pub(super) async fn show(client: &Client, name: &MachineName) -> anyhow::Result<()> {
     let machine = client.machine(name).await?;
-    if format.json {
+    if output::is_json() {
         return output::json(&machine);
     }
     describe(machine).into_iter().try_for_each(|(label, text)| output::line(&format!("{label:10} {text}")))
@@ -42,7 +36,7 @@ fn describe(machine: MachineView) -> Vec<(&'static str, String)> {
     let since = machine.since.map(|since| format!(" since {}", local_time(since))).unwrap_or_default();
     let mut lines = vec![
         ("name", machine.name.to_string()),
-        ("state", format!("{}{since}", machine.state)),
+        ("state", format!("{}{since}", output::style_of(machine.state.name()).apply_to(machine.state))),
         ("status", machine.status),
     ];
     lines.extend(machine.failure.into_iter().flat_map(|failure| failure.log).map(|line| ("log", line)));
@@ -85,95 +79,4 @@ fn describe(machine: MachineView) -> Vec<(&'static str, String)> {
         lines.extend(facts.disks.iter().map(|disk| ("disk", format!("{disk}, when last probed"))));
     }
     lines
-}
-
-pub(super) async fn leases(client: &Client, format: Format) -> anyhow::Result<()> {
-    let leases: Vec<Lease> = client.get("/v1/leases").await?;
-    if format.json {
-        return output::json(&leases);
-    }
-    let rows = leases.into_iter().map(|lease| {
-        let hostname = lease.hostname.map(|name| printable(&name, 64));
-        [
-            lease.ip.to_string(),
-            or_dash(lease.mac),
-            or_dash(hostname),
-            lease.network.to_string(),
-            local_time(lease.expires),
-        ]
-    });
-    output::table(["IP", "MAC", "HOSTNAME", "NETWORK", "EXPIRES"], rows)
-}
-
-/// One machine's refusal does not stop the others, but a mistyped name stops everything.
-pub(super) async fn command(client: &Client, names: &[MachineName], action: &str) -> anyhow::Result<ExitCode> {
-    for name in names {
-        client.machine(name).await?;
-    }
-    let mut exit = ExitCode::SUCCESS;
-    let mut accepted = Vec::new();
-    for name in names {
-        match client.request(Method::POST, &format!("/v1/machines/{name}/{action}")).await {
-            Ok(done) => accepted.push(done),
-            Err(error @ ClientError::Refused(_)) => {
-                eprintln!("muster: {error}");
-                exit = ExitCode::FAILURE;
-            }
-            Err(error) => {
-                eprintln!("muster: {name}: {error}");
-                exit = ExitCode::FAILURE;
-            }
-        }
-    }
-    // Printed last, so that a closed pipe cannot leave some machines without their order.
-    report(client, accepted, exit).await
-}
-
-/// Also waits for those that must leave their cluster, since a restart would cut their drain short.
-pub(super) async fn report(client: &Client, accepted: Vec<Done>, exit: ExitCode) -> anyhow::Result<ExitCode> {
-    let mut leaving = Vec::new();
-    for Done { notes, machine, is_to_leave } in accepted {
-        notes.iter().for_each(|note| say(&machine.name, note));
-        if notes.is_empty() {
-            say(&machine.name, &format!("nothing to do; it is {}", machine.state));
-        } else if !notes.contains(&machine.status) {
-            say(&machine.name, &machine.status);
-        }
-        leaving.extend((machine.leaving && is_to_leave).then_some(machine));
-    }
-    follow_departures(client, leaving, exit).await
-}
-
-fn say(name: &MachineName, text: &str) {
-    let _ = output::line(&format!("{name}: {text}"));
-}
-
-pub(super) async fn follow_departures(
-    client: &Client,
-    mut leaving: Vec<MachineView>,
-    mut exit: ExitCode,
-) -> anyhow::Result<ExitCode> {
-    while !leaving.is_empty() {
-        tokio::time::sleep(RECONNECT).await;
-        for machine in &mut leaving {
-            let latest = match client.machine(&machine.name).await {
-                Err(error) if error.may_be_a_restart() => continue,
-                latest => latest?,
-            };
-            let has_stayed = latest.failure.is_some() || latest.lapsed_order != machine.lapsed_order;
-            match (latest.leaving, has_stayed) {
-                (true, _) if latest.status == machine.status => {}
-                (true, _) => say(&latest.name, &latest.status),
-                (false, false) => say(&latest.name, &format!("has left its cluster; {}", latest.status)),
-                (false, true) => {
-                    let why = if latest.failure.is_some() { &latest.status } else { "its order has ended" };
-                    eprintln!("muster: {} stays in its cluster: {why}", latest.name);
-                    exit = ExitCode::FAILURE;
-                }
-            }
-            *machine = latest;
-        }
-        leaving.retain(|machine| machine.leaving);
-    }
-    Ok(exit)
 }

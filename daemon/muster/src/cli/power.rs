@@ -11,10 +11,11 @@ use muster_core::{
 use serde_json::json;
 
 use super::{
-    arguments::{Arguments, Format},
+    arguments::Arguments,
     client::Client,
+    completion,
     output::{self, local_time},
-    selection::Selection,
+    selection::{Selection, names},
 };
 use crate::api::{PowerRequest, PowerView};
 
@@ -24,14 +25,8 @@ const AT_ONCE: usize = 500;
 #[derive(Args)]
 #[command(
     allow_missing_positional = true,
-    after_help = "\
-Flags come after the action. An off lasts until the next on or install, whatever `power` says.
-
-Examples:
-  muster power node1 status
-  muster power 'rack1-*' on
-  muster power node1 cycle --netboot
-  muster power --cluster prod shutdown"
+    mut_args = |arg| if arg.get_id() == "names" { arg.add(completion::machines_or::<Word>()) } else { arg },
+    after_help = "Flags come after the action. An off lasts until the next on or install, whatever `power` says."
 )]
 pub(super) struct Wanted {
     #[command(flatten)]
@@ -46,8 +41,6 @@ pub(super) struct Wanted {
     /// Send a password that was refused once more
     #[arg(long)]
     retry_login: bool,
-    #[command(flatten)]
-    format: Format,
 }
 
 #[derive(ValueEnum, Clone, Copy)]
@@ -82,7 +75,7 @@ impl Wanted {
 
 pub(super) async fn run(client: Client, wanted: Wanted) -> anyhow::Result<ExitCode> {
     let request = wanted.request();
-    let names = wanted.machines.resolve(&client, "a `bmc`", |machine| machine.power.is_some()).await?;
+    let names = names(&wanted.machines.resolve(&client, "a `bmc`", |machine| machine.power.is_some()).await?);
     let client = &client.patient();
     let ask =
         |name| async move { (name, client.post::<Reading>(&format!("/v1/machines/{name}/power"), &request).await) };
@@ -99,14 +92,10 @@ pub(super) async fn run(client: Client, wanted: Wanted) -> anyhow::Result<ExitCo
                 continue;
             }
         };
-        if !wanted.format.json {
-            // A closed pipe must not leave some machines unswitched.
-            let _ = output::line(&format!("{name} {text}"));
-        }
+        // A closed pipe must not leave some machines unswitched.
+        let _ = output::line(&format!("{name} {text}"));
     }
-    if wanted.format.json {
-        output::json(&all)?;
-    }
+    output::json(&all)?;
     Ok(exit)
 }
 

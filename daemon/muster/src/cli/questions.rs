@@ -49,3 +49,10 @@ pub fn confirm(question: &str, default: bool) -> Result<bool> {
         }
     }
 }
+
+/// Before `what` is done for good. Where nobody can be asked, it is refused.
+pub fn approve(what: &str) -> Result<()> {
+    ensure!(can_ask(), "{what}\nto do that, add `--yes`");
+    ensure!(confirm(&format!("{what}\nGo on?"), false)?, "nothing was changed");
+    Ok(())
+}

@@ -32,5 +32,6 @@ pub(super) async fn reload(client: Result<Client, Problems>) -> anyhow::Result<(
         return Ok(());
     }
     reloaded.warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
+    output::json(&reloaded)?;
     output::line(&reloaded.to_string())
 }

@@ -1,12 +1,6 @@
 //! `muster machine replace`. The daemon may not write the operator's files, so the MACs are changed from here.
 
-use std::{
-    fs,
-    io::Write,
-    os::unix::fs::{MetadataExt, fchown},
-    path::Path,
-    process::ExitCode,
-};
+use std::{fs, path::Path, process::ExitCode};
 
 use anyhow::{Context, bail, ensure};
 use clap::Args;
@@ -14,15 +8,19 @@ use muster_core::{mac::MacAddr, name::MachineName};
 
 use super::{
     client::{Client, ClientError},
-    machines, output,
+    completion,
+    orders::Outcome,
+    output,
 };
 use crate::{
     api::{Done, Replacement},
     config::{self, Machine},
+    durable::overwrite,
 };
 
 #[derive(Args)]
 pub(super) struct Wanted {
+    #[arg(add = completion::machines())]
     name: MachineName,
     /// The new computer's, once for each card and in the order of `nics`
     #[arg(long, required = true, value_delimiter = ',')]
@@ -35,6 +33,9 @@ pub(super) async fn replace(
     Wanted { name, mac }: Wanted,
 ) -> anyhow::Result<ExitCode> {
     let config = config::preview(config_path)?;
+    if !config.machines.contains_key(&name) {
+        client.machine(&name).await?;
+    }
     let machine = config.machines.get(&name).with_context(|| format!("no machine is named {name}"))?;
     let mut owners = mac.iter().filter_map(|mac| Some((mac, config.machines_by_mac.get(mac)?)));
     if let Some((mac, owner)) = owners.find(|(_, owner)| owner.name != name) {
@@ -52,7 +53,7 @@ pub(super) async fn replace(
         overwrite(&machine.file, new)
             .with_context(|| format!("cannot change {file}; put the new MACs there yourself, and run this again"))?;
     }
-    let done = match (client.post(&route, &Replacement { mac, dry_run: false }).await, &edit) {
+    let done = match (client.post::<Done>(&route, &Replacement { mac, dry_run: false }).await, &edit) {
         (Err(ClientError::Refused(why)), Some((old, _))) if why.starts_with(crate::reload::REFUSED) => {
             overwrite(&machine.file, old).with_context(|| format!("{why}\ncannot take back the change to {file}"))?;
             bail!("{why}");
@@ -67,7 +68,7 @@ pub(super) async fn replace(
     if machine.profile.as_ref().is_some_and(|profile| profile.disk.is_some() || !profile.wipe_disks.is_empty()) {
         output::line(&format!("{name}: see that its `disk` and `wipe_disks` fit the new computer"))?;
     }
-    machines::report(client, vec![done], ExitCode::SUCCESS).await
+    Outcome::from(done).report(client).await
 }
 
 /// The file's text before and after. `None` where it has these MACs already.
@@ -97,17 +98,4 @@ fn cards_in_words(cards: &[MacAddr]) -> String {
         if cards.len() == 1 { "" } else { "s" },
         Vec::from_iter(cards.iter().map(MacAddr::to_string)).join(", ")
     )
-}
-
-/// Whole or not at all, behind any link, with its owner and mode.
-fn overwrite(path: &Path, text: &str) -> std::io::Result<()> {
-    let path = path.canonicalize()?;
-    let (folder, before) = (path.parent().unwrap_or(&path), path.metadata()?);
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    fchown(file.as_file(), Some(before.uid()), Some(before.gid()))?;
-    file.as_file().set_permissions(before.permissions())?;
-    file.as_file().sync_all()?;
-    file.persist(&path)?;
-    fs::File::open(folder)?.sync_all()
 }

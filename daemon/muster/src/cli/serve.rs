@@ -7,7 +7,7 @@ use crate::{
     error::chain,
     journal::{Journal, MessageId},
     listeners::ListenError,
-    metrics::PortError,
+    net::PortError,
     render,
 };
 
@@ -33,7 +33,7 @@ async fn serve(config_path: &Path) -> anyhow::Result<()> {
 fn log(error: &anyhow::Error) {
     let cause = chain(error.as_ref());
     let is_port_taken = matches!(error.downcast_ref(), Some(ListenError::PortTaken { .. }))
-        || matches!(error.downcast_ref(), Some(PortError::Taken(_)));
+        || matches!(error.downcast_ref(), Some(PortError::Taken(..)));
     let id = if is_port_taken { MessageId::PortTaken } else { MessageId::CannotRun };
     if cause.contains('\n') || error.is::<config::Problems>() || error.is::<render::Mistakes>() {
         tracing::error!(%id, details = cause, "cannot start with this configuration:");

@@ -2,15 +2,16 @@
 
 use std::process::ExitCode;
 
-use anyhow::{bail, ensure};
+use anyhow::bail;
 use clap::Subcommand;
 use hyper::Method;
 use muster_core::name::MachineName;
 
 use super::{
     client::{Client, ClientError},
-    machines, output, questions,
-    selection::Selection,
+    orders::{Outcome, say},
+    questions,
+    selection::{Selection, names},
 };
 use crate::api::{Destruction, Done};
 
@@ -23,7 +24,7 @@ pub(super) enum VmCommand {
         #[command(flatten)]
         machines: Selection,
         /// Do not ask
-        #[arg(long)]
+        #[arg(long, short)]
         yes: bool,
         /// Go on although its cluster cannot be asked; a known etcd's quorum is still kept
         #[arg(long)]
@@ -33,7 +34,7 @@ pub(super) enum VmCommand {
 
 pub(super) async fn run(client: Client, command: VmCommand) -> anyhow::Result<ExitCode> {
     let (VmCommand::Create(machines) | VmCommand::Destroy { machines, .. }) = &command;
-    let names = machines.resolve(&client, "a `vm`", |machine| machine.is_vm).await?;
+    let names = names(&machines.resolve(&client, "a `vm`", |machine| machine.is_vm).await?);
     let client = &client.patient();
     match command {
         VmCommand::Create(_) => {
@@ -44,9 +45,7 @@ pub(super) async fn run(client: Client, command: VmCommand) -> anyhow::Result<Ex
             let wanted = Destruction { dry_run: false, force, together: names.clone() };
             let listing = list(client, Destruction { dry_run: true, ..wanted.clone() }).await?;
             if !yes && !listing.is_empty() {
-                let what = format!("muster would remove, for good:\n{}", listing.join("\n"));
-                ensure!(questions::can_ask(), "{what}\nto do that, add `--yes`");
-                ensure!(questions::confirm(&format!("{what}\nGo on?"), false)?, "nothing was changed");
+                questions::approve(&format!("muster would remove, for good:\n{}", listing.join("\n")))?;
             }
             each(client, &names, async |name| destroy(client, name, &wanted).await).await
         }
@@ -75,19 +74,11 @@ async fn each(
     names: &[MachineName],
     ask: impl AsyncFn(&MachineName) -> Result<Done, ClientError>,
 ) -> anyhow::Result<ExitCode> {
-    let (mut exit, mut leaving) = (ExitCode::SUCCESS, Vec::new());
+    let mut outcome = Outcome::default();
     for name in names {
-        match ask(name).await {
-            Ok(Done { notes, machine, is_to_leave }) => {
-                // A closed pipe must not leave some machines out.
-                notes.iter().for_each(|note| drop(output::line(&format!("{name}: {note}"))));
-                leaving.extend((machine.leaving && is_to_leave).then_some(machine));
-            }
-            Err(error) => {
-                eprintln!("muster: {name}: {error}");
-                exit = ExitCode::FAILURE;
-            }
-        }
+        let answer = ask(name).await;
+        answer.iter().flat_map(|done| &done.notes).for_each(|note| say(name, note));
+        outcome.add(name, answer);
     }
-    machines::follow_departures(client, leaving, exit).await
+    outcome.conclude(client).await
 }

@@ -1,22 +1,30 @@
-//! `muster wait`.
+//! `muster wait`, and `install --follow`.
 
-use std::{collections::HashSet, str::FromStr, time::Duration};
+use std::{collections::HashMap, str::FromStr, time::Duration};
 
-use anyhow::bail;
-use muster_core::{lifecycle::State, mac::MacAddr, name::MachineName};
+use anyhow::{anyhow, bail};
+use muster_core::{lifecycle::State, name::MachineName};
 use tokio::time::{Instant, sleep};
 
 use super::{
+    board::Board,
     client::{Client, ClientError, RECONNECT},
     output,
+    selection::Selection,
 };
 use crate::api::{MachineView, RescueView};
+
+/// For more, one list of all is less work than a request for each.
+const MOST_ASKED_SINGLY: usize = 16;
+const BETWEEN_LISTS: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Goal {
     State(State),
     /// The rescue system takes SSH.
     Rescue,
+    /// It waits in its installer, as `install --hold` has it do.
+    Held,
     Done,
 }
 
@@ -32,61 +40,137 @@ impl FromStr for Goal {
     }
 }
 
+struct Deadline(Option<Instant>);
+
+impl Deadline {
+    fn after(timeout: Option<Duration>) -> Self {
+        Self(timeout.and_then(|timeout| Instant::now().checked_add(timeout)))
+    }
+
+    fn has_passed(&self) -> bool {
+        self.0.is_some_and(|deadline| Instant::now() >= deadline)
+    }
+}
+
+pub(super) struct Followed {
+    /// As last seen, in the order given.
+    pub machines: Vec<MachineView>,
+    pub verdict: anyhow::Result<()>,
+}
+
+/// Ends at the first failure.
 pub(super) async fn wait(
     client: &Client,
-    names: &[MachineName],
+    selection: &Selection,
     goal: Goal,
     timeout: Option<Duration>,
 ) -> anyhow::Result<()> {
-    let give_up = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-    let is_late = || give_up.is_some_and(|give_up| Instant::now() >= give_up);
-    let mut waiting = Vec::new();
-    for name in names {
-        waiting.push(loop {
-            let may_appear = matches!(goal, Goal::State(State::Discovered)) && name.as_str().parse::<MacAddr>().is_ok();
-            match client.machine(name).await {
-                Err(ClientError::Refused(_)) if may_appear && is_late() => bail!("timed out; {name} has not been seen"),
-                Err(ClientError::Refused(_)) if may_appear => sleep(RECONNECT).await,
-                machine => break machine?,
-            }
-        });
-    }
-    let mut told = HashSet::new();
+    let deadline = Deadline::after(timeout);
+    let machines = match goal {
+        Goal::State(State::Discovered) => first_sight(client, selection, &deadline).await?,
+        _ => selection.declared(client).await?,
+    };
+    let board = Board::new(&machines, false);
+    let Followed { machines, verdict } =
+        Watch { client, goal, deadline, board, outlasts_failures: false }.run(machines).await?;
+    output::json(&machines)?;
+    verdict
+}
+
+/// Stays with the others when one fails.
+pub(super) async fn follow(
+    client: &Client,
+    machines: Vec<MachineView>,
+    goal: Goal,
+    timeout: Option<Duration>,
+) -> anyhow::Result<Followed> {
+    let (deadline, board) = (Deadline::after(timeout), Board::new(&machines, true));
+    Watch { client, goal, deadline, board, outlasts_failures: true }.run(machines).await
+}
+
+async fn first_sight(client: &Client, selection: &Selection, deadline: &Deadline) -> anyhow::Result<Vec<MachineView>> {
     loop {
-        let mut unfinished = Vec::new();
-        for machine in waiting {
-            if has_arrived(&machine, goal)? {
-                let place = if matches!(goal, Goal::Rescue) { "in the rescue system" } else { machine.state.name() };
-                // The exit status is what counts, whether or not anyone reads this.
-                let _ = output::line(&format!("{} is {place}", machine.name));
-            } else {
-                let is_held =
-                    matches!(machine.state, State::AwaitingInstall | State::Joining) && machine.deadline.is_none();
-                // Each member waits a moment for its turn, before a reason is known.
-                let has_reason = machine.state != State::Joining || machine.status.contains(':');
-                let is_unreachable =
-                    machine.state == State::Pending && machine.power.iter().any(|it| it.fault.is_some());
-                if (is_unreachable || is_held && has_reason)
-                    && told.insert((machine.name.clone(), machine.status.clone()))
-                {
-                    eprintln!("{} is held: {}", machine.name, machine.status);
+        match selection.with_discovered(client).await {
+            Ok(machines) if !machines.is_empty() => return Ok(machines),
+            Err(error) if !(selection.has_only_macs() && matches!(error, ClientError::Refused(_))) => {
+                return Err(error.into());
+            }
+            _ if deadline.has_passed() => bail!("timed out; {} has not been seen", selection.in_words()),
+            _ => sleep(RECONNECT).await,
+        }
+    }
+}
+
+struct Watch<'a> {
+    client: &'a Client,
+    goal: Goal,
+    deadline: Deadline,
+    board: Board,
+    outlasts_failures: bool,
+}
+
+impl Watch<'_> {
+    async fn run(mut self, mut machines: Vec<MachineView>) -> anyhow::Result<Followed> {
+        let lapses = Vec::from_iter(machines.iter().map(|machine| machine.lapsed_order.clone()));
+        let (mut waiting, mut failures) = (Vec::from_iter(0..machines.len()), Vec::new());
+        loop {
+            waiting.retain(|&index| {
+                let machine = &machines[index];
+                let arrival = match machine.lapsed_order.as_ref().filter(|_| machine.lapsed_order != lapses[index]) {
+                    // Otherwise the state that the machine falls back to would pass for the order's success.
+                    Some(lapse) => Err(anyhow!(
+                        "the order of {} {}",
+                        machine.name,
+                        if lapse.expired { "has expired" } else { "was cancelled" }
+                    )),
+                    None => has_arrived(machine, self.goal),
+                };
+                match &arrival {
+                    Ok(false) => self.board.show(index, machine),
+                    Ok(true) if matches!(self.goal, Goal::Rescue) => {
+                        self.board.end(index, machine, Some("in the rescue system"))
+                    }
+                    Ok(true) => self.board.end(index, machine, Some(machine.state.name())),
+                    Err(_) => self.board.end(index, machine, None),
                 }
-                unfinished.push(machine);
+                !arrival.unwrap_or_else(|failure| {
+                    failures.push(failure.to_string());
+                    true
+                })
+            });
+            let gives_up = !failures.is_empty() && !self.outlasts_failures;
+            if !waiting.is_empty() && !gives_up && self.deadline.has_passed() {
+                let late = waiting.drain(..).map(|index| &machines[index]);
+                let lines = Vec::from_iter(late.map(|it| format!("{} is still {}: {}", it.name, it.state, it.status)));
+                failures.push(format!("timed out; {}", lines.join("\n")));
+            }
+            if waiting.is_empty() || gives_up {
+                let verdict = if failures.is_empty() { Ok(()) } else { Err(anyhow!(failures.join("\n"))) };
+                return Ok(Followed { machines, verdict });
+            }
+            self.refresh(&mut machines, &waiting).await?;
+        }
+    }
+
+    async fn refresh(&self, machines: &mut [MachineView], waiting: &[usize]) -> anyhow::Result<()> {
+        let is_long = waiting.len() > MOST_ASKED_SINGLY;
+        sleep(if is_long { BETWEEN_LISTS } else { RECONNECT }).await;
+        let all: Vec<MachineView> =
+            if is_long { self.client.get("/v1/machines").await.unwrap_or_default() } else { Vec::new() };
+        let mut listed: HashMap<MachineName, _> =
+            all.into_iter().map(|machine| (machine.name.clone(), machine)).collect();
+        for &index in waiting {
+            let machine = &mut machines[index];
+            let latest = match listed.remove(&machine.name) {
+                Some(latest) => Ok(latest),
+                None => self.client.machine(&machine.name).await,
+            };
+            match latest {
+                Err(error) if error.may_be_a_restart() => machine.status = error.to_string(),
+                latest => *machine = latest?,
             }
         }
-        waiting = unfinished;
-        if waiting.is_empty() {
-            return Ok(());
-        }
-        if is_late() {
-            let lines: Vec<_> =
-                waiting.iter().map(|late| format!("{} is still {}: {}", late.name, late.state, late.status)).collect();
-            bail!("timed out; {}", lines.join("\n"));
-        }
-        sleep(RECONNECT).await;
-        for machine in &mut waiting {
-            refresh(client, machine).await?;
-        }
+        Ok(())
     }
 }
 
@@ -94,6 +178,7 @@ fn has_arrived(machine: &MachineView, goal: Goal) -> anyhow::Result<bool> {
     let name = &machine.name;
     let goal = match (goal, machine.rescue) {
         (Goal::State(state), _) => state,
+        (Goal::Held, _) => State::AwaitingInstall,
         (Goal::Done, _) if machine.cluster.is_some() => State::Joined,
         (Goal::Done, _) if machine.failure.is_none() && !machine.steps_left.is_empty() => return Ok(false),
         (Goal::Done, _) => State::Installed,
@@ -113,20 +198,4 @@ fn has_arrived(machine: &MachineView, goal: Goal) -> anyhow::Result<bool> {
         bail!("{name} is in no cluster, so it will never be {goal}; wait for `installed` or `done`");
     }
     Ok(false)
-}
-
-async fn refresh(client: &Client, machine: &mut MachineView) -> anyhow::Result<()> {
-    let latest = match client.machine(&machine.name).await {
-        Err(error) if error.may_be_a_restart() => {
-            machine.status = error.to_string();
-            return Ok(());
-        }
-        latest => latest?,
-    };
-    // Otherwise the state that the machine falls back to would pass for the order's success.
-    if let Some(lapse) = latest.lapsed_order.as_ref().filter(|_| latest.lapsed_order != machine.lapsed_order) {
-        bail!("the order of {} {}", latest.name, if lapse.expired { "has expired" } else { "was cancelled" });
-    }
-    *machine = latest;
-    Ok(())
 }

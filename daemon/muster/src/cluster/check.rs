@@ -7,6 +7,7 @@ use muster_core::{
     cluster::{Ahead, Role},
     name::ClusterName,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
@@ -15,7 +16,7 @@ use crate::{app::App, config::Cluster, error::chain};
 
 pub const CHECK_TIMEOUT: Duration = Duration::from_secs(25);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ClusterCheck {
     pub name: ClusterName,
     /// With its mend.

@@ -13,6 +13,7 @@ use muster_core::{
     name::MachineName,
     text::printable,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -146,7 +147,7 @@ pub fn readiness(node: &Node) -> Result<(), String> {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct NodeView {
     pub name: String,
     pub ready: bool,

@@ -10,8 +10,16 @@ use crate::unit::{self, Credential, Unit};
 
 pub const PREFIX: &str = "credential:";
 /// Those whose content can be any text, or whose readers ask [`is_placeholder`].
-const KEYS_WITH_PLACEHOLDER: &[&str] =
-    &["password_file", "source", "secret_env_files", "ssh_identity_file", "tls_cert_file", "tls_key_file"];
+const KEYS_WITH_PLACEHOLDER: &[&str] = &[
+    "password_file",
+    "source",
+    "secret_env_files",
+    "ssh_identity_file",
+    "tls_cert_file",
+    "tls_key_file",
+    "secret_file",
+    "url_file",
+];
 const PLACEHOLDER: &str = "CREDENTIAL";
 
 fn own_folder() -> Option<PathBuf> {

@@ -15,10 +15,23 @@ use super::{
     value::Value,
 };
 
-const KINDS: &[&str] =
-    &["server", "network", "image", "profile", "cluster", "machine", "dns", "bmc", "power", "host_leases", "redfish"];
+const KINDS: &[&str] = &[
+    "server",
+    "network",
+    "image",
+    "profile",
+    "cluster",
+    "machine",
+    "dns",
+    "bmc",
+    "power",
+    "host_leases",
+    "redfish",
+    "api",
+    "webhook",
+];
 /// Kinds of which there is one table, with no name.
-const SINGLES: &[&str] = &["power", "host_leases", "redfish"];
+const SINGLES: &[&str] = &["power", "host_leases", "redfish", "api"];
 
 pub struct Declarations<'a> {
     pub server: server::Keys<'a>,

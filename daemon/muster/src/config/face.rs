@@ -7,20 +7,11 @@ use std::{
 };
 
 use muster_core::name::{Domain, MachineName};
-use rustls::{
-    crypto::ring::sign::any_supported_type,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    sign::CertifiedKey,
-};
+use rustls::sign::CertifiedKey;
 
 use super::{
-    BmcLogin, Machine, Protocol, Server, attachment,
-    catalog::Catalog,
-    credential,
-    declarations::Declarations,
-    problem::Checked,
-    table::{Shape, Table},
-    value::Value,
+    BmcLogin, Machine, Protocol, Server, attachment, catalog::Catalog, declarations::Declarations, identity,
+    problem::Checked, server, table::Shape, value::Value,
 };
 
 const SHAPE: Shape = Shape {
@@ -75,7 +66,10 @@ pub fn read(
     let password = password.and_then(|it| it.ok_or_else(|| no_login("`password_file` or `password`")));
     let names = table.optional("names", |list| list.list(name));
     let machines = table.optional("machines", |list| list.list(|name| machine(name, machines)));
-    let identity = identity(&table);
+    let identity = match table.get("names").filter(|_| table.get("tls_cert_file").is_some()) {
+        Some(names) => Err(names.refuse_key("`names` is for a certificate that muster makes", "remove it")),
+        None => identity::read(&table),
+    };
     Ok(Some(Face {
         listen: listen?,
         login: BmcLogin { username: username?, password: password? },
@@ -90,11 +84,7 @@ fn listen(value: Value, server: Option<&Server>) -> Checked<SocketAddrV4> {
     let mend = "write \"192.168.25.1:8443\" for one address of this host, or \"0.0.0.0:8443\" for all";
     let address = text.parse::<SocketAddrV4>().ok().filter(|address| address.port() != 0);
     let address = address.ok_or_else(|| value.refuse(format!("`{text}` is not an IPv4 address and a port"), mend))?;
-    let ports = server.into_iter().flat_map(|it| [Some(it.http_port), it.metrics_listen.map(|at| at.port())]);
-    match ports.zip(["the boot port", "that of the metrics"]).find(|(port, _)| *port == Some(address.port())) {
-        Some((_, whose)) => Err(value.refuse(format!("port {} is {whose}", address.port()), "choose another port")),
-        None => Ok(address),
-    }
+    server::check_port_is_free(value, address.port(), server).map(|()| address)
 }
 
 fn username(value: Value) -> Checked<String> {
@@ -116,41 +106,5 @@ fn machine(name: Value, machines: &Catalog<MachineName, Machine>) -> Checked<Mac
     match why_not(&machine) {
         Some(why) => Err(name.refuse(format!("{} {why}", machine.name), "take it out of this list")),
         None => Ok(machine.name.clone()),
-    }
-}
-
-fn identity(table: &Table) -> Checked<Option<Arc<CertifiedKey>>> {
-    let [chain, key] = ["tls_cert_file", "tls_key_file"].map(|key| table.placed(key, attachment::text));
-    let ((chain, chain_file), (key, key_file)) = match (chain?, key?) {
-        (None, None) => return Ok(None),
-        (Some(chain), Some(key)) => (chain, key),
-        (Some((_, one)), None) | (None, Some((_, one))) => {
-            let mend = "give both `tls_cert_file` and `tls_key_file`, or neither";
-            return Err(one.refuse_key("a certificate and its key go together", mend));
-        }
-    };
-    if let Some(names) = table.get("names") {
-        return Err(names.refuse_key("`names` is for a certificate that muster makes", "remove it"));
-    }
-    if [&chain, &key].into_iter().any(|text| credential::is_placeholder(key_file, text)) {
-        return Ok(None);
-    }
-    let chain = CertificateDer::pem_slice_iter(chain.as_bytes()).collect::<Result<Vec<_>, _>>().unwrap_or_default();
-    if chain.is_empty() {
-        return Err(chain_file.refuse("this holds no certificate", "give it in PEM, followed by any intermediates"));
-    }
-    let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).ok().and_then(|key| any_supported_type(&key).ok());
-    let mend = "give it in PEM, without a passphrase: RSA of 2048 bits or more, ECDSA or Ed25519";
-    let identity =
-        CertifiedKey::new(chain, key.ok_or_else(|| key_file.refuse("this holds no usable private key", mend))?);
-    match identity.keys_match() {
-        Ok(()) => Ok(Some(Arc::new(identity))),
-        Err(rustls::Error::InconsistentKeys(_)) => {
-            let mend = "give the key of the file's first certificate";
-            Err(key_file.clash(chain_file, "the certificate", "this key is not the certificate's", mend))
-        }
-        Err(error) => {
-            Err(chain_file.refuse(format!("TLS cannot use this: {error}"), "give an X.509 version 3 certificate"))
-        }
     }
 }

@@ -5,6 +5,7 @@
 
 mod added;
 mod addresses;
+mod api;
 mod attachment;
 mod balancing;
 mod blueprint;
@@ -20,11 +21,12 @@ mod disk;
 mod distribution;
 mod dns;
 mod dns_records;
-mod encoding;
+pub mod encoding;
 mod face;
 mod file;
 mod foreign;
 mod host_leases;
+mod identity;
 pub mod ignition;
 mod image;
 mod installer;
@@ -44,8 +46,9 @@ mod problem;
 mod profile;
 mod recard;
 mod redact;
+pub mod rewrite;
 mod server;
-mod spelling;
+pub mod spelling;
 mod ssh_keys;
 mod steps;
 mod syntax;
@@ -57,11 +60,13 @@ mod tests;
 mod value;
 mod vips;
 mod vm;
+mod webhook;
 mod yaml;
 
 use std::path::{Path, PathBuf};
 
-pub use added::{Edit, NewMachine};
+pub use added::{Card, Edit, NewMachine, declaration, table_lines};
+pub use api::Api;
 pub use attachment::read_text;
 pub use balancing::{Balancer, Balancing};
 pub use blueprint::{Blueprint, Cni};
@@ -91,6 +96,7 @@ pub use system::{
 };
 pub use templates::{OwnTemplate, Templates};
 pub use vm::{Bridge, OwnNetwork, Vm};
+pub use webhook::Webhook;
 pub use yaml::yaml_documents;
 
 use declarations::Declarations;
@@ -171,6 +177,8 @@ fn read(path: &Path, edit: Option<Edit>, report: &Report) -> Checked<Config> {
     let pace = power::pace(&declared);
     let host_leases = host_leases::read(&declared, &bmcs, &machines);
     let face = face::read(&declared, &server, &machines);
+    let api = api::read(&declared, &server);
+    let webhooks = declared.catalog("webhook", |_, value| webhook::read(value));
 
     let machines = machines.into_valid();
     power::check_distinct(machines.values(), &declared);
@@ -186,6 +194,8 @@ fn read(path: &Path, edit: Option<Edit>, report: &Report) -> Checked<Config> {
         pace: pace?,
         host_leases: host_leases?,
         face: face?,
+        api: api?,
+        webhooks: webhooks.into_valid(),
         networks: networks.into_valid(),
         images: images.into_valid(),
         profiles: profiles.into_valid(),

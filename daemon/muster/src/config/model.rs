@@ -20,10 +20,11 @@ use muster_core::{
     firmware::{DiskBoot, Efi, LoaderChoice},
     lifecycle::Timeouts,
     mac::MacAddr,
-    name::{ClusterName, ImageName, MachineName, NetworkName, ProfileName},
+    name::{ClusterName, ImageName, MachineName, NetworkName, ProfileName, WebhookName},
     power::PowerState,
 };
 use russh::keys::PublicKey;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -38,6 +39,8 @@ pub struct Config {
     pub pace: super::Pace,
     pub host_leases: Option<super::HostLeases>,
     pub face: Option<super::Face>,
+    pub api: Option<super::Api>,
+    pub webhooks: BTreeMap<WebhookName, Arc<super::Webhook>>,
     pub networks: BTreeMap<NetworkName, Arc<Network>>,
     pub images: BTreeMap<ImageName, Arc<Image>>,
     pub profiles: BTreeMap<ProfileName, Arc<Profile>>,
@@ -96,7 +99,7 @@ pub struct Network {
     pub tftp_block_size: Option<u16>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum DhcpMode {
     Server,

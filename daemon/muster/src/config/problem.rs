@@ -134,6 +134,15 @@ impl Problems {
         self
     }
 
+    /// Each with the number of its line, if it lies in `file`; else with its place in words.
+    pub fn by_line(&self, file: &Path) -> impl Iterator<Item = (Option<usize>, String)> {
+        self.0.iter().map(move |Problem { cause, mend, at, .. }| match at {
+            Some(at) if at.path == file => (Some(at.number), format!("{cause}; {mend}")),
+            Some(at) => (None, format!("{}:{}: {cause}; {mend}", at.path.display(), at.number)),
+            None => (None, format!("{cause}; {mend}")),
+        })
+    }
+
     /// The first problem, and how many follow it.
     pub fn in_one_line(&self) -> String {
         let Some(Problem { cause, mend, at, .. }) = self.0.first() else { return String::new() };

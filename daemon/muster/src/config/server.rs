@@ -149,3 +149,12 @@ fn metrics_listen(value: Value, boot_port: Option<u16>) -> Checked<SocketAddr> {
         Some(address) => Ok(address),
     }
 }
+
+/// For the port of another service, which `value` gives.
+pub fn check_port_is_free(value: Value, port: u16, server: Option<&Server>) -> Checked<()> {
+    let ports = server.into_iter().flat_map(|it| [Some(it.http_port), it.metrics_listen.map(|at| at.port())]);
+    match ports.zip(["the boot port", "that of the metrics"]).find(|(taken, _)| *taken == Some(port)) {
+        Some((_, whose)) => Err(value.refuse(format!("port {port} is {whose}"), "choose another port")),
+        None => Ok(()),
+    }
+}

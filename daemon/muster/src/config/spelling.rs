@@ -16,6 +16,13 @@ pub fn nearest<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
     distances.filter(is_close).min().map(|(_, candidate)| candidate)
 }
 
+/// Such as "did you mean node1? ", to stand before another sentence. Empty where none is close.
+pub fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    // No name is longer, and comparing takes time.
+    let word = &word[..word.floor_char_boundary(64)];
+    nearest(word, &Vec::from_iter(known)).map(|meant| format!("did you mean {meant}? ")).unwrap_or_default()
+}
+
 /// A mend for an unknown word: the nearest known one, or else all of them.
 pub fn suggest(word: &str, known: &[&str]) -> String {
     match nearest(word, known) {

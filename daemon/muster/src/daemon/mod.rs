@@ -22,7 +22,7 @@ use crate::{
     host_lease,
     journal::MessageId,
     listeners::{self, Remote},
-    loaders, power, reconciler, reload, roster,
+    loaders, metrics, power, reconciler, reload, roster,
 };
 
 /// The unit's `TimeoutStopSec` must be longer.
@@ -38,9 +38,11 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
 
     let (remote, requests) = Remote::new();
     let app = App::open(config.clone(), remote).await?;
+    app.webhooks.follow(&app).await.context("cannot update the stored webhooks")?;
     roster::settle(&app).await.context("cannot update the stored machines")?;
     let listeners = listeners::start(app.clone(), requests).await?;
-    app.metrics_port.move_to(&app, config.server.metrics_listen).await?;
+    metrics::listen(&app, &config).await?;
+    api::listen(&app, &config).await?;
     app.face.follow(&app, &config).await?;
     // Last, so that whoever gets an answer here knows that machines get one too.
     let socket = claim::socket(&config.server.socket)?;
@@ -66,7 +68,7 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
     };
     let ending = tokio::select! {
         () = stopped => Ok(()),
-        ended = axum::serve(socket, api::routes(app.clone())) => Err(anyhow!("the API stopped: {ended:?}")),
+        ended = axum::serve(socket, api::on_socket(&app)) => Err(anyhow!("the API stopped: {ended:?}")),
         // Not a task of its own, so that a build is surely killed before the daemon exits.
         never = build_loaders(&app) => match never {},
         ended = listeners => Err(anyhow!("the listeners stopped: {ended:?}")),

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use jiff::Timestamp;
 use muster_core::{
-    dhcp::{Arrival, ClientId, Lease, Plan, Reason, Request, Server, Usage},
+    dhcp::{Arrival, Change, ClientId, Lease, Plan, Reason, Request, Server, Usage},
     firmware::Loader,
     lifecycle::Netboot,
     name::NetworkName,
@@ -46,6 +46,15 @@ impl Dhcp {
 
     pub fn set_plan(&self, plan: Plan) {
         self.server().set_plan(plan);
+    }
+
+    /// For leases of another server, once they are stored.
+    pub fn carry_over(&self, leases: Vec<Lease>) {
+        let mut server = self.server();
+        for lease in leases {
+            self.outlet.around.book.apply(&Change::Put(lease.clone()));
+            server.carry_over(lease);
+        }
     }
 
     pub fn usage(&self) -> Vec<(NetworkName, Usage)> {

@@ -72,7 +72,8 @@ pub fn needed(patient: &Patient) -> Vec<Port> {
 pub fn check(patient: &Patient) -> Vec<Finding> {
     let ports = needed(patient);
     let face = patient.config().and_then(|config| config.face.as_ref()).map(|face| face.listen.into());
-    if ports.is_empty() && face.is_none() {
+    let api = patient.config().and_then(|config| config.api.as_ref()).map(|api| api.listen);
+    if ports.is_empty() && face.or(api).is_none() {
         return Vec::new();
     }
     let listing = match program::ask("ss", &["-Htulnpe"]) {
@@ -106,7 +107,11 @@ pub fn check(patient: &Patient) -> Vec<Finding> {
     for (holder, ports) in taken {
         add(holder, list(&ports), ports[0].number, &|holder| judge(holder, &ports));
     }
-    let chosen = [(patient.server.metrics_listen, "metrics", "metrics_listen"), (face, "Redfish", "redfish.listen")];
+    let chosen = [
+        (patient.server.metrics_listen, "metrics", "metrics_listen"),
+        (face, "Redfish", "redfish.listen"),
+        (api, "the API", "api.listen"),
+    ];
     for (address, service, key) in chosen {
         if let Some(address) = address
             && let Some(socket) = sockets.iter().find(|socket| socket.listens_at(address))

@@ -2,8 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    fs,
-    io::{self, Write},
+    fs, io,
     net::{IpAddr, Ipv4Addr},
     path::{Path, PathBuf},
     sync::Arc,
@@ -24,7 +23,7 @@ use rustls::{
 use tracing::{info, warn};
 
 use super::FaceError;
-use crate::{config::Face, random};
+use crate::{config::Face, durable, random};
 
 /// In the state folder.
 pub const FOLDER: &str = "redfish";
@@ -57,7 +56,7 @@ pub fn of(face: &Face, state_dir: &Path) -> Result<Arc<CertifiedKey>, FaceError>
         names.extend(addresses_of_this_host().map(|address| address.to_string()));
     }
     let pem = make(names).map_err(|error| failed(io::Error::other(error)))?;
-    write(&path, &pem).map_err(failed)?;
+    durable::replace(&path, &pem, durable::PRIVATE).map_err(failed)?;
     let hint = "`muster redfish certificate` prints it";
     match lacked {
         Some(name) => {
@@ -68,7 +67,7 @@ pub fn of(face: &Face, state_dir: &Path) -> Result<Arc<CertifiedKey>, FaceError>
     parsed(pem.as_bytes())
 }
 
-pub fn addresses_of_this_host() -> impl Iterator<Item = Ipv4Addr> {
+fn addresses_of_this_host() -> impl Iterator<Item = Ipv4Addr> {
     getifaddrs().into_iter().flatten().filter_map(|entry| Some(entry.address?.as_sockaddr_in()?.ip()))
 }
 
@@ -100,15 +99,4 @@ fn make(names: BTreeSet<String>) -> Result<String, rcgen::Error> {
     wanted.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     let key = KeyPair::generate()?;
     Ok(key.serialize_pem() + &wanted.self_signed(&key)?.pem())
-}
-
-fn write(path: &Path, pem: &str) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)?;
-    // Its mode is 0600.
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(pem.as_bytes())?;
-    draft.as_file().sync_all()?;
-    draft.persist(path)?;
-    fs::File::open(folder)?.sync_all()
 }

@@ -4,13 +4,13 @@ use std::{net::Ipv4Addr, time::Duration};
 
 use axum::{
     Json,
+    body::Body,
     http::{HeaderValue, Method, Request, StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
 use headers::{Authorization, HeaderMapExt, authorization::Basic};
 use http_body_util::{BodyExt, Limited};
-use hyper::body::Incoming;
 use muster_core::secret::Secret;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -69,7 +69,7 @@ struct Patch {
 }
 
 impl Service {
-    pub async fn answer(&self, app: &App, peer: Ipv4Addr, request: Request<Incoming>) -> Response {
+    pub async fn answer(&self, app: &App, peer: Ipv4Addr, request: Request<Body>) -> Response {
         let answered = async {
             let (head, body) = request.into_parts();
             let body = timeout(BODY_TIMEOUT, Limited::new(body, LARGEST_BODY).collect()).await;

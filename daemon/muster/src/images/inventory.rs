@@ -8,6 +8,7 @@ use std::{
 };
 
 use muster_core::{digest::Sha256, firmware::Arch, name::ImageName, text::byte_size};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{
@@ -26,7 +27,7 @@ use crate::{
 
 type Images = BTreeMap<ImageName, Arc<Image>>;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Presence {
     /// Nothing is left to download.
@@ -53,7 +54,7 @@ impl fmt::Display for Presence {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Holding {
     pub state: Presence,
     /// Why it is unusable.
@@ -61,6 +62,14 @@ pub struct Holding {
     /// Its files, wherever they lie. Of a tree, only those that boot.
     pub bytes: u64,
     pub stored_bytes: u64,
+    /// Of a file that has been begun, and whose server has told its size.
+    pub download: Option<Progress>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Progress {
+    pub bytes: u64,
+    pub total_bytes: u64,
 }
 
 /// Every image that is declared or has left files. Writes nothing.
@@ -73,7 +82,8 @@ pub fn holdings(state_dir: &Path, images: &Images) -> BTreeMap<ImageName, Holdin
             Some(Ok((state, bytes))) => (state, bytes, None),
             Some(Err(error)) => (Presence::Unusable, 0, Some(chain(&error))),
         };
-        (name, Holding { state, problem, bytes, stored_bytes })
+        let download = download(&shelf, &name);
+        (name, Holding { state, problem, bytes, stored_bytes, download })
     };
     names(&shelf, images).into_iter().map(of).collect()
 }
@@ -131,10 +141,14 @@ fn presence(shelf: &Shelf, image: &Image) -> Result<(Presence, u64), ImageError>
 
 /// In steps of a tenth, since each new wording becomes an event of every waiting machine.
 pub(super) fn progress(shelf: &Shelf, image: &ImageName) -> Option<String> {
+    let Progress { bytes, total_bytes } = download(shelf, image)?;
+    Some(format!("{}% of {}", bytes.saturating_mul(10) / total_bytes * 10, byte_size(total_bytes)))
+}
+
+fn download(shelf: &Shelf, image: &ImageName) -> Option<Progress> {
     shelf.held_by(image).into_iter().find_map(|key| {
-        let total = shelf.read::<Resume>(Drawer::Resumes, key)?.total?;
-        let tenths = shelf.partial_bytes(key).saturating_mul(10).checked_div(total)?;
-        Some(format!("{}% of {}", tenths * 10, byte_size(total)))
+        let total_bytes = shelf.read::<Resume>(Drawer::Resumes, key)?.total.filter(|total| *total > 0)?;
+        Some(Progress { bytes: shelf.partial_bytes(key), total_bytes })
     })
 }
 
@@ -176,7 +190,7 @@ impl Claims {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Removal {
     pub freed: u64,
     /// Bytes that stay because another image has them too.

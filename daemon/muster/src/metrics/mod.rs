@@ -1,8 +1,9 @@
 //! Prometheus metrics and the health check, on the admin socket and on a port of their own.
 
 mod counters;
-mod port;
 mod scrape;
+
+use std::time::Duration;
 
 use axum::{
     Router,
@@ -12,11 +13,29 @@ use axum::{
     routing::get,
 };
 pub use counters::COUNTERS;
-pub use port::{MetricsPort, PortError};
 
-use crate::{app::App, health};
+use crate::{
+    app::App,
+    config::Config,
+    health,
+    net::{PortError, Purpose},
+};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub const PORT: Purpose = Purpose {
+    name: "metrics",
+    key: "server.metrics_listen",
+    connections: 64,
+    connections_per_peer: 16,
+    opening_timeout: Duration::from_secs(5),
+    lifetime: Duration::from_secs(30),
+    keeps_alive: false,
+};
+
+pub async fn listen(app: &App, config: &Config) -> Result<(), PortError> {
+    app.metrics_port.follow(config.server.metrics_listen, || Ok(None), || routes().with_state(app.clone())).await
+}
 
 pub fn routes() -> Router<App> {
     Router::new().route("/metrics", get(metrics)).route("/healthz", get(healthz))

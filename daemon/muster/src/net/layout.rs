@@ -62,6 +62,15 @@ pub enum Mismatch {
     Vip { cluster: ClusterName, vip: Ipv4Addr, subnets: String },
 }
 
+impl Mismatch {
+    pub fn machine(&self) -> Option<&MachineName> {
+        match self {
+            Self::Reservation { machine, .. } | Self::Taken { machine, .. } => Some(machine),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Layout {
     /// A network's first endpoint is the one that its clients are told about.

@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, DirBuilder},
-    io::{ErrorKind, Write},
+    io::ErrorKind,
     os::unix::fs::DirBuilderExt,
     path::Path,
 };
@@ -11,6 +11,7 @@ use muster_core::{cluster::Installation, secret::Secret};
 use serde_json::Value;
 
 use super::Error;
+use crate::durable;
 
 pub fn make_folder(path: &Path) -> Result<(), Error> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(Error::file("make", path))
@@ -23,12 +24,7 @@ pub fn write(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Error> {
         return Ok(());
     }
     make_folder(folder)?;
-    let written = tempfile::NamedTempFile::new_in(folder).and_then(|mut draft| {
-        draft.write_all(content)?;
-        draft.as_file().sync_all()?;
-        Ok(draft.persist(path).map(drop)?)
-    });
-    written.map_err(Error::file("write", path))
+    durable::replace(path, content, durable::PRIVATE).map_err(Error::file("write", path))
 }
 
 pub fn read(path: &Path) -> Result<String, Error> {

@@ -25,8 +25,8 @@ use crate::{
     tracker::{ApplyError, Batch},
 };
 
-#[derive(Debug, Clone, Copy, Default, serde::Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Copy, Default, serde::Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct Options {
     pub wipe: bool,
     pub dry_run: bool,

@@ -7,6 +7,7 @@ use muster_core::{
     lifecycle::State,
     text::printable,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::timeout;
@@ -27,7 +28,7 @@ const MOST_DETAILS: usize = 100;
 /// The installer's own wait has told by then what the agents have against the hosts.
 const AGENTS_ANSWER: Duration = Duration::from_secs(20);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct OperatorView {
     pub name: String,
     pub version: Option<String>,

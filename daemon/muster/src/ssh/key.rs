@@ -2,8 +2,7 @@
 //! muster out of what it has installed.
 
 use std::{
-    fs,
-    io::{self, Write},
+    fs, io,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -13,7 +12,7 @@ use russh::keys::{
     ssh_key::{self, LineEnding, private::Ed25519Keypair},
 };
 
-use crate::random;
+use crate::{durable, random};
 
 #[derive(Debug, thiserror::Error)]
 pub enum KeyError {
@@ -59,12 +58,5 @@ impl SshKey {
 }
 
 pub(super) fn write_private(path: &Path, pem: &str) -> io::Result<()> {
-    let dir = path.parent().unwrap_or(path);
-    fs::create_dir_all(dir)?;
-    // A temporary file is made with mode 0600.
-    let mut file = tempfile::NamedTempFile::new_in(dir)?;
-    file.write_all(pem.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist_noclobber(path)?;
-    fs::File::open(dir)?.sync_all()
+    durable::create(path, pem, durable::PRIVATE)
 }

@@ -29,6 +29,8 @@ const OUTPUT_KEPT: usize = 32 << 10;
 pub enum SshError {
     #[error("SSH to {0}: {1}")]
     Connect(SocketAddrV4, std::io::ErrorKind),
+    #[error("no address of it is known; give it `ip`, or wait for its lease")]
+    NoAddress,
     #[error("SSH to {0}: no answer")]
     Silent(SocketAddrV4),
     #[error("SSH to {0}: it shows a host key other than the machine's")]
@@ -97,6 +99,10 @@ impl Session {
     }
 
     pub async fn open_as(target: &SshTarget, login: Login<'_>, key: &SshKey) -> Result<Self, SshError> {
+        // That would be this host.
+        if target.address.is_unspecified() {
+            return Err(SshError::NoAddress);
+        }
         let load =
             |path| russh::keys::load_secret_key(path, None).map_err(|why| SshError::Identity(PathBuf::from(path), why));
         let identity = login.identity_file.map(load).transpose()?;

@@ -1,11 +1,13 @@
 //! What machines have posted and what muster has decided, in order.
 
 use jiff::Timestamp;
+use muster_core::schema::Time;
 use muster_core::{
     lifecycle::{Stage, State},
     name::MachineName,
 };
 use rusqlite::Connection;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -16,13 +18,14 @@ const BYTES_PER_MACHINE: u32 = 4 << 20;
 /// With events of up to 256 KiB, this bounds an answer's size.
 const PAGE_LENGTH: u32 = 100;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct EventId(pub i64);
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Event {
     /// Given by the store.
     pub id: EventId,
+    #[schemars(with = "Time")]
     pub time: Timestamp,
     pub machine: MachineName,
     pub source: Source,
@@ -36,7 +39,7 @@ pub struct Event {
     pub posted: Map<String, Value>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Source {
     Machine,
@@ -83,6 +86,16 @@ pub fn append(db: &Connection, event: &Event) -> rusqlite::Result<()> {
     Ok(())
 }
 
+pub fn rename(db: &Connection, old: &MachineName, new: &MachineName) -> rusqlite::Result<()> {
+    let update = "UPDATE events SET machine = ?2, event = json_set(event, '$.machine', ?2) WHERE machine = ?1";
+    db.execute(update, [old.as_str(), new.as_str()]).map(drop)
+}
+
+/// That of the last event, or 0.
+pub fn newest(db: &Connection) -> rusqlite::Result<EventId> {
+    db.query_row("SELECT coalesce(max(id), 0) FROM events", [], |row| row.get(0)).map(EventId)
+}
+
 pub fn machines(db: &Connection) -> rusqlite::Result<Vec<MachineName>> {
     let mut query = db.prepare("SELECT json_quote(machine) FROM (SELECT DISTINCT machine FROM events)")?;
     query.query_map([], |row| Ok(row.get::<_, Json<_>>(0)?.0))?.collect()
@@ -105,9 +118,8 @@ pub fn forget_before(
 
 /// The next page of events, oldest first.
 pub fn after(db: &Connection, machine: Option<&MachineName>, after: EventId) -> rusqlite::Result<Vec<Event>> {
-    let newest: i64 = db.query_row("SELECT coalesce(max(id), 0) FROM events", [], |row| row.get(0))?;
     // A follower from before the database was replaced starts over.
-    let after = if after.0 > newest { 0 } else { after.0 };
+    let after = if after > newest(db)? { 0 } else { after.0 };
     let mut query = db.prepare_cached(match machine {
         Some(_) => "SELECT id, event FROM events WHERE machine = ?1 AND id > ?2 ORDER BY id LIMIT ?3",
         None => "SELECT id, event FROM events WHERE ?1 IS NULL AND id > ?2 ORDER BY id LIMIT ?3",

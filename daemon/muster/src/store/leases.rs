@@ -3,24 +3,27 @@
 use std::{error::Error, net::Ipv4Addr};
 
 use jiff::{SignedDuration, Timestamp};
+use muster_core::schema::Time;
 use muster_core::{
     dhcp::{self, Change},
     mac::MacAddr,
     name::NetworkName,
 };
 use rusqlite::{Connection, Row, params, types::Type};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// How long an ended lease is remembered.
 const MEMORY: SignedDuration = SignedDuration::from_hours(30 * 24);
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Lease {
     /// `None` for a client that has only an identifier, as on InfiniBand.
     pub mac: Option<MacAddr>,
     pub ip: Ipv4Addr,
     pub network: NetworkName,
     pub hostname: Option<String>,
+    #[schemars(with = "Time")]
     pub expires: Timestamp,
 }
 
@@ -38,9 +41,13 @@ pub fn list(db: &Connection, now: Timestamp) -> rusqlite::Result<Vec<Lease>> {
 
 /// Forgets the leases that ended long ago, and returns the rest.
 pub fn restore(db: &Connection, now: Timestamp) -> rusqlite::Result<Vec<dhcp::Lease>> {
-    let horizon = now.checked_sub(MEMORY).unwrap_or(Timestamp::MIN);
-    db.execute("DELETE FROM leases WHERE expires <= ?1", [horizon.as_millisecond()])?;
-    ending_after(db, horizon)
+    db.execute("DELETE FROM leases WHERE expires <= ?1", [horizon(now).as_millisecond()])?;
+    ending_after(db, horizon(now))
+}
+
+/// Leases that ended before this are forgotten.
+pub fn horizon(now: Timestamp) -> Timestamp {
+    now.checked_sub(MEMORY).unwrap_or(Timestamp::MIN)
 }
 
 pub fn apply(db: &Connection, change: &Change) -> rusqlite::Result<()> {
@@ -62,7 +69,7 @@ pub fn apply(db: &Connection, change: &Change) -> rusqlite::Result<()> {
     .map(drop)
 }
 
-fn ending_after(db: &Connection, time: Timestamp) -> rusqlite::Result<Vec<dhcp::Lease>> {
+pub fn ending_after(db: &Connection, time: Timestamp) -> rusqlite::Result<Vec<dhcp::Lease>> {
     db.prepare_cached("SELECT ip, client, network, hostname, expires FROM leases WHERE expires > ?1 ORDER BY ip")?
         .query_map([time.as_millisecond()], read_lease)?
         .collect()

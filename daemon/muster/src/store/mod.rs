@@ -12,7 +12,9 @@ pub mod leases;
 pub mod records;
 pub mod refused_logins;
 mod schema;
+pub mod state_changes;
 pub mod step_logs;
+pub mod tokens;
 
 use std::{
     io,

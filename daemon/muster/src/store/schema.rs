@@ -7,13 +7,14 @@ use rusqlite::Connection;
 use super::OpenError;
 
 /// Migration N leads to format N. One that was released is never edited: add another.
-const MIGRATIONS: [&str; 6] = [
+const MIGRATIONS: [&str; 7] = [
     include_str!("migrations/1-machines.sql"),
     include_str!("migrations/2-leases.sql"),
     include_str!("migrations/3-discovered.sql"),
     include_str!("migrations/4-step-logs.sql"),
     include_str!("migrations/5-clusters.sql"),
     include_str!("migrations/6-refused-logins.sql"),
+    include_str!("migrations/7-tokens-and-webhooks.sql"),
 ];
 
 pub(super) fn open(path: &Path) -> Result<Connection, OpenError> {

@@ -1,22 +1,25 @@
 //! What post-install steps have printed.
 
 use jiff::Timestamp;
+use muster_core::schema::Time;
 use muster_core::{
     lifecycle::Try,
     name::{MachineName, StepName},
 };
 use rusqlite::{Connection, params};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::json::Json;
 
 const TRIES_PER_MACHINE: u32 = 50;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct StepLog {
     pub step: StepName,
     #[serde(rename = "try")]
     pub number: u16,
+    #[schemars(with = "Time")]
     pub began: Timestamp,
     /// `None` until its end is heard.
     pub end: Option<String>,
@@ -60,6 +63,10 @@ pub fn of(db: &Connection, machine: &MachineName) -> rusqlite::Result<Vec<StepLo
     )?
     .query_map([machine.as_str()], read)?
     .collect()
+}
+
+pub fn rename(db: &Connection, old: &MachineName, new: &MachineName) -> rusqlite::Result<()> {
+    db.execute("UPDATE step_logs SET machine = ?2 WHERE machine = ?1", [old.as_str(), new.as_str()]).map(drop)
 }
 
 pub fn forget_before(db: &Connection, machine: &MachineName, time: Timestamp) -> rusqlite::Result<()> {

@@ -6,6 +6,7 @@ mod destroyed;
 mod disks;
 mod foreign;
 mod holding;
+mod marked;
 mod power;
 mod random;
 mod rescue;

@@ -11,33 +11,36 @@ use hyper::Method;
 use muster_core::{name::ClusterName, secret::Secret, text::printable};
 
 use super::{
-    arguments::Format,
     client::Client,
+    completion,
     output::{self, local_time, or_dash},
     questions,
 };
-use crate::api::{ClusterStatus, ClusterView};
+use crate::api::{ClusterStatus, ClusterView, MachineView};
 
 #[derive(Subcommand)]
 pub(super) enum ClusterCommand {
     /// List clusters, each with what it waits for
-    List(Format),
+    List,
     /// Show a cluster with its members, its Nodes, its operators and its balancer
     Status {
+        #[arg(add = completion::clusters())]
         name: ClusterName,
         /// First print what it waits for, until it is ready; exit with 1 if it stalls
         #[arg(long, short)]
         follow: bool,
-        #[command(flatten)]
-        format: Format,
     },
     /// Begin an OpenShift cluster and order its installs; or let a kubeadm cluster form, also after `destroy`
     #[command(after_help = "The flags are for OpenShift. Repeating this changes nothing that exists.")]
     Create {
+        #[arg(add = completion::clusters())]
         name: ClusterName,
         /// Erase its machines' install disks, if they are not blank
         #[arg(long)]
         wipe: bool,
+        /// Do not ask before a wipe
+        #[arg(long, short)]
+        yes: bool,
         /// Check, run the installer and fetch; order nothing
         #[arg(long)]
         dry_run: bool,
@@ -50,10 +53,14 @@ pub(super) enum ClusterCommand {
         after_help = "Machines with a `bmc` are restarted. The others act on their orders at their next netboot."
     )]
     Rebuild {
+        #[arg(add = completion::clusters())]
         name: ClusterName,
         /// Erase every member's install disk, and so all that the cluster holds
         #[arg(long, required = true)]
         wipe: bool,
+        /// Do not ask
+        #[arg(long, short)]
+        yes: bool,
         /// Check and fetch, say what would be written, and order nothing
         #[arg(long)]
         dry_run: bool,
@@ -63,9 +70,10 @@ pub(super) enum ClusterCommand {
     },
     /// Forget a cluster's credentials and stop balancing for it, and remove what muster made for it; touches no member
     Destroy {
+        #[arg(add = completion::clusters())]
         name: ClusterName,
         /// Do not ask
-        #[arg(long)]
+        #[arg(long, short)]
         yes: bool,
         /// Go on although its hub or its provisioner cannot be cleared
         #[arg(long)]
@@ -73,15 +81,22 @@ pub(super) enum ClusterCommand {
     },
     /// Print the administrator's kubeconfig of a cluster that muster made
     Kubeconfig {
+        #[arg(add = completion::clusters())]
         name: ClusterName,
         /// Print the password of OpenShift's kubeadmin in its place
         #[arg(long)]
         password: bool,
     },
     /// Print an OpenShift cluster's DNS records, for a lab that keeps its own DNS; needs no daemon
-    Zone { name: ClusterName },
+    Zone {
+        #[arg(add = completion::clusters())]
+        name: ClusterName,
+    },
     /// Print an HAProxy configuration for a cluster; needs no daemon where addresses are reserved
-    Haproxy { name: ClusterName },
+    Haproxy {
+        #[arg(add = completion::clusters())]
+        name: ClusterName,
+    },
 }
 
 pub(super) async fn run(
@@ -90,17 +105,23 @@ pub(super) async fn run(
     command: ClusterCommand,
 ) -> anyhow::Result<()> {
     match command {
-        ClusterCommand::List(format) => list(&client()?, format).await,
-        ClusterCommand::Status { name, follow, format } => {
+        ClusterCommand::List => list(&client()?).await,
+        ClusterCommand::Status { name, follow } => {
             let has_stalled = follow && openshift::follow(&client()?, &name).await?;
-            status(&client()?, &name, format).await?;
+            status(&client()?, &name).await?;
             ensure!(!has_stalled, "cluster {name} is not ready");
             Ok(())
         }
-        ClusterCommand::Create { name, wipe, dry_run, no_power } => {
+        ClusterCommand::Create { name, wipe, yes, dry_run, no_power } => {
+            if wipe && !yes && !dry_run {
+                confirm_wipe(&client()?, &name).await?;
+            }
             order(client()?, &name, &format!("create?wipe={wipe}&dry_run={dry_run}&no_power={no_power}")).await
         }
-        ClusterCommand::Rebuild { name, wipe, dry_run, no_power } => {
+        ClusterCommand::Rebuild { name, wipe, yes, dry_run, no_power } => {
+            if wipe && !yes && !dry_run {
+                confirm_wipe(&client()?, &name).await?;
+            }
             order(client()?, &name, &format!("rebuild?wipe={wipe}&dry_run={dry_run}&no_power={no_power}")).await
         }
         ClusterCommand::Destroy { name, yes, force } => {
@@ -118,9 +139,9 @@ pub(super) async fn run(
     }
 }
 
-async fn list(client: &Client, format: Format) -> anyhow::Result<()> {
+async fn list(client: &Client) -> anyhow::Result<()> {
     let clusters: Vec<ClusterView> = client.get("/v1/clusters").await?;
-    if format.json {
+    if output::is_json() {
         return output::json(&clusters);
     }
     let rows = clusters.into_iter().map(|cluster| {
@@ -130,9 +151,9 @@ async fn list(client: &Client, format: Format) -> anyhow::Result<()> {
     output::table(["NAME", "PHASE", "JOINED", "ENDPOINT", "STATUS"], rows)
 }
 
-async fn status(client: &Client, name: &ClusterName, format: Format) -> anyhow::Result<()> {
+async fn status(client: &Client, name: &ClusterName) -> anyhow::Result<()> {
     let status: ClusterStatus = client.get(&format!("/v1/clusters/{name}")).await?;
-    if format.json {
+    if output::is_json() {
         return output::json(&status);
     }
     let ClusterStatus { cluster, nodes, operators, unreachable, balancer } = status;
@@ -199,7 +220,25 @@ async fn confirm_destruction(client: &Client, name: &ClusterName, force: bool) -
         client.request(Method::POST, &format!("/v1/clusters/{name}/destroy?dry_run=true&force={force}")).await?;
     let removed = if removed.is_empty() { String::new() } else { format!(", and remove {}", removed.join(", ")) };
     let what = format!("muster would forget the kubeconfig of {name}, and stop holding its addresses{removed}");
-    ensure!(questions::can_ask(), "{what}; to do that, add `--yes`");
-    ensure!(questions::confirm(&format!("{what}. Go on?"), false)?, "nothing was changed");
-    Ok(())
+    questions::approve(&what)
+}
+
+/// A script has named the cluster and said `--wipe`, and is not asked.
+async fn confirm_wipe(client: &Client, name: &ClusterName) -> anyhow::Result<()> {
+    if !questions::can_ask() {
+        return Ok(());
+    }
+    let members: Vec<MachineView> = client.get(&format!("/v1/machines?cluster={name}")).await?;
+    let line = |member: &MachineView| {
+        let written = member.install.as_ref().and_then(|install| install.disk.as_ref());
+        let disks = Vec::from_iter(member.facts.iter().flat_map(|facts| &facts.disks).map(ToString::to_string));
+        let disks = match (written, &disks[..]) {
+            (Some(disk), _) => format!("last installed on {disk}"),
+            (None, []) => "its disks are not known yet".to_owned(),
+            (None, _) => format!("it has {}", disks.join(", ")),
+        };
+        format!("\n  {} ({}): {disks}", member.name, member.state)
+    };
+    let listing: String = members.iter().map(line).collect();
+    questions::approve(&format!("muster would erase the install disk of each machine of {name}:{listing}"))
 }

@@ -29,6 +29,7 @@ const CHAPTERS: &[(&str, &str, &[&str])] = &[
     ("vSphere", page!("vsphere.md"), &["Keys"]),
     ("Ironic", page!("ironic.md"), &["Keys", "Where a cloud is found"]),
     ("[host_leases]", page!("host-leases.md"), &["Keys"]),
+    ("The API and webhooks", page!("api.md"), &["Keys", "Webhooks"]),
     ("OpenShift", page!("openshift.md"), &["Keys"]),
     ("OpenShift's other methods", page!("openshift-methods.md"), &["A spoke of a hub", "Installer-provisioned"]),
 ];

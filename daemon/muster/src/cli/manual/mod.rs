@@ -1,4 +1,4 @@
-//! `muster manual` and `muster completions`: both are made from the definitions of the command line.
+//! `muster manual`: the pages are made from the definitions of the command line.
 
 mod configuration;
 mod markdown;
@@ -6,11 +6,10 @@ mod markdown;
 use std::{fs, path::Path};
 
 use anyhow::Context;
-use clap::{Command, CommandFactory};
-use clap_complete::Shell;
+use clap::Command;
 use clap_mangen::Man;
 
-use super::{arguments::Arguments, output};
+use super::arguments;
 
 const SOURCE: &str = concat!("muster ", env!("CARGO_PKG_VERSION"));
 const MANUAL: &str = "muster manual";
@@ -29,14 +28,8 @@ const MAIN_PAGE_END: &str = "\
 `muster.toml`(5), `journalctl`(1), and the whole manual in `/usr/share/doc/muster`.
 ";
 
-pub(super) fn print_completions(shell: Shell) -> anyhow::Result<()> {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Arguments::command(), "muster", &mut script);
-    output::line(&String::from_utf8(script)?)
-}
-
 pub(super) fn write_pages(dir: &Path) -> anyhow::Result<()> {
-    let mut muster = Arguments::command().disable_help_subcommand(true);
+    let mut muster = arguments::command().disable_help_subcommand(true);
     muster.build();
     write_command(dir, &muster, MAIN_PAGE_END)?;
     write(&dir.join("man5"), "muster.toml.5", &configuration::page())

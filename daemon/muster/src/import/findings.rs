@@ -1,0 +1,70 @@
+//! What is wrong with a file, and what of it is left out.
+
+use std::fmt;
+
+use muster_core::text::printable;
+
+const MOST_SHOWN: usize = 50;
+const LONGEST_LINE: usize = 500;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    File,
+    /// As a spreadsheet numbers them.
+    Row(usize),
+    Line(usize),
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File => out.write_str("the file"),
+            Self::Row(number) => write!(out, "row {number}"),
+            Self::Line(number) => write!(out, "line {number}"),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Findings {
+    faults: Vec<(Place, String)>,
+    notes: Vec<(Place, String)>,
+}
+
+impl Findings {
+    pub fn fault(&mut self, place: Place, cause: impl fmt::Display) {
+        self.faults.push((place, cause.to_string()));
+    }
+
+    pub fn note(&mut self, place: Place, text: impl fmt::Display) {
+        self.notes.push((place, text.to_string()));
+    }
+
+    pub fn accept<T>(&mut self, place: Place, read: Result<T, impl fmt::Display>) -> Option<T> {
+        read.map_err(|cause| self.fault(place, cause)).ok()
+    }
+
+    pub fn has_faults(&self) -> bool {
+        !self.faults.is_empty()
+    }
+
+    /// The notes.
+    pub fn conclude(self) -> Result<Vec<String>, Faults> {
+        if self.faults.is_empty() { Ok(in_order(self.notes)) } else { Err(Faults(in_order(self.faults))) }
+    }
+}
+
+fn in_order(mut found: Vec<(Place, String)>) -> Vec<String> {
+    found.sort_by_key(|(place, _)| *place);
+    found.dedup();
+    let more = found.len().checked_sub(MOST_SHOWN).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+    let line = |(place, text): (Place, String)| match place {
+        Place::File => printable(&text, LONGEST_LINE),
+        place => format!("{place}: {}", printable(&text, LONGEST_LINE)),
+    };
+    found.into_iter().take(MOST_SHOWN).map(line).chain(more).collect()
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("nothing was imported:\n  {}", .0.join("\n  "))]
+pub struct Faults(Vec<String>);

@@ -1,15 +1,19 @@
 //! The real daemon in a namespace, with the test playing its machines over HTTP.
 
+mod api;
 mod autoinstall;
 mod backup;
 mod boot_port;
 mod cluster;
+mod command_line;
 mod desk;
 mod event_sink;
+mod export;
 mod foreign;
 mod host_network;
 mod ignition;
 mod images;
+mod import;
 mod installed_system;
 mod journal;
 mod journald;

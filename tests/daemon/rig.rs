@@ -128,6 +128,18 @@ impl Rig {
         Ok(String::from_utf8(output.stderr)?)
     }
 
+    /// Gives its path.
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<String> {
+        fs::write(self.path(name), contents)?;
+        Ok(self.path(name).display().to_string())
+    }
+
+    /// What a command prints with `--json`.
+    pub fn json(&self, arguments: &[&str]) -> Result<Value> {
+        let printed = self.daemon.cli(&[arguments, &["--json"]].concat())?;
+        serde_json::from_str(&printed).with_context(|| format!("{arguments:?} printed {printed}"))
+    }
+
     pub fn wait_for_status(&self, name: &str, text: &str) -> Result<()> {
         wait_until(&format!("the status {text:?}"), PATIENCE, || {
             Ok(self.daemon.machine(name)?["status"].as_str().is_some_and(|status| status.contains(text)))

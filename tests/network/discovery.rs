@@ -15,7 +15,7 @@ use crate::{
 const FIRST: &str = "52:54:00:00:00:01";
 const SECOND: &str = "52:54:00:00:00:02";
 
-fn site(network: &str) -> Result<Site> {
+pub fn site(network: &str) -> Result<Site> {
     let site = Site::new(&format!("{network}discovery = true\n"))?;
     fs::create_dir_all(site.path("state/ramdisk/x86_64"))?;
     for file in ["vmlinuz", "initrd.img"] {
@@ -24,17 +24,17 @@ fn site(network: &str) -> Result<Site> {
     Ok(site)
 }
 
-fn argument(script: &str, prefix: &str) -> Result<String> {
+pub fn argument(script: &str, prefix: &str) -> Result<String> {
     Ok(script.split_whitespace().find_map(|word| word.strip_prefix(prefix)).context(script.to_owned())?.to_owned())
 }
 
-fn post(card: &Firmware, url: &str, event: &Value) -> Result<String> {
+pub fn post(card: &Firmware, url: &str, event: &Value) -> Result<String> {
     let arguments = ["-s", "-o", "/dev/null", "-w", "%{http_code}", "-d", &event.to_string(), url];
     Ok(String::from_utf8(card.client.output("curl", &arguments)?.stdout)?)
 }
 
 /// Follows the script as iPXE and the ramdisk would, and returns the status URL.
-fn boot_ramdisk(card: &Firmware, script_url: &str) -> Result<String> {
+pub fn boot_ramdisk(card: &Firmware, script_url: &str) -> Result<String> {
     let script = card.fetch(script_url)?;
     assert_eq!(card.fetch(&argument(&script, "http://").map(|rest| format!("http://{rest}"))?)?, "vmlinuz");
     assert_has(&card.fetch(&argument(&script, "muster.runtime=")?)?, &["ORDER_URL=''"]);

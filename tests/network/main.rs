@@ -2,6 +2,7 @@
 
 mod balancer;
 mod clients;
+mod dashboard;
 mod dhcp;
 mod discovery;
 mod dns;
@@ -11,6 +12,7 @@ mod firmware;
 mod foreign_dhcp;
 mod interfaces;
 mod loaders;
+mod moving_in;
 mod neighbours;
 mod odd_tftp;
 mod proxy;

@@ -1,6 +1,6 @@
 //! Power, through each kind of BMC.
 
-mod certificates;
+pub mod certificates;
 mod commands;
 mod desired;
 mod face;

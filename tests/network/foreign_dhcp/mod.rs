@@ -2,7 +2,7 @@
 
 mod command;
 mod discover;
-mod servers;
+pub mod servers;
 
 use std::{collections::BTreeSet, fs, net::UdpSocket};
 

@@ -12,30 +12,47 @@ import { cause, prose } from "./words.js";
  * @param {() => Promise<unknown>} act
  */
 function ask(title, content, submit, act) {
-  const trouble = h("p", { class: "trouble", role: "alert" });
+  if (document.querySelector("dialog")) return;
+  const [trouble, progress] = [h("p", { class: "trouble", role: "alert" }), h("p", { class: "quiet", role: "status" })];
   const back = button("Back", () => dialog.close());
-  const form = h(
-    "form",
-    {},
-    h("h2", { id: "question" }, title),
-    content,
-    trouble,
-    h("div", { class: "actions" }, back, submit),
-  );
+  const buttons = h("div", { class: "actions" }, back, submit);
+  const form = h("form", {}, h("h2", { id: "question" }, title), content, progress, trouble, buttons);
   const dialog = h("dialog", { class: "card", "aria-labelledby": "question" }, form);
+  const [opener, over] = [document.activeElement?.getAttribute("data-key"), new AbortController()];
+  const setBusy = (/** @type {boolean} */ isBusy) => {
+    [form.ariaBusy, back.textContent] = [String(isBusy), isBusy ? "Close" : "Back"];
+    progress.textContent = isBusy ? "Under way. It goes on if you close this." : "";
+  };
+  const refused = (/** @type {unknown} */ error) => {
+    if (dialog.open) draw(trouble, cause(error), () => prose(cause(error)));
+    else tellLate(`${title} has failed: ${cause(error)}`);
+  };
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     if (form.ariaBusy === "true") return;
-    form.ariaBusy = "true";
-    await act().then(
-      () => dialog.close(),
-      (error) => draw(trouble, cause(error), () => prose(cause(error))),
-    );
-    form.ariaBusy = "false";
+    setBusy(true);
+    await act().then(() => dialog.close(), refused);
+    setBusy(false);
   });
-  dialog.addEventListener("close", () => dialog.remove());
+  // It must not stand over another machine's panel.
+  addEventListener("hashchange", () => dialog.close(), { signal: over.signal });
+  dialog.addEventListener("close", () => {
+    over.abort();
+    dialog.remove();
+    // Its button may have been drawn anew meanwhile.
+    const panel = document.querySelector("aside");
+    const same = [...(panel?.querySelectorAll("button") ?? [])].find((it) => it.dataset.key === opener);
+    (same ?? panel)?.focus({ preventScroll: true });
+  });
   document.body.append(dialog);
   dialog.showModal();
+}
+
+/** @param {string} text */
+function tellLate(text) {
+  const banner = h("p", { class: "banner", role: "alert" }, prose(text), " ");
+  banner.append(button("Dismiss", () => banner.remove()));
+  document.querySelector("main")?.before(banner);
 }
 
 /** @param {Machine} machine */

@@ -50,6 +50,7 @@ export function draw(place, data, content) {
     if (opened.includes(key)) element.parentElement?.setAttribute("open", "");
     if (key === focused && element instanceof HTMLElement) element.focus({ preventScroll: true });
   }
+  if (focused && !place.contains(document.activeElement)) place.closest("aside")?.focus({ preventScroll: true });
 }
 
 /**

@@ -1,6 +1,6 @@
 // Every machine in brief, kept current by the daemon.
 
-import { stream } from "./api.js";
+import { Refused, stream } from "./api.js";
 
 /** The daemon speaks at least every 15 seconds. */
 const LONGEST_SILENCE = 40_000;
@@ -11,6 +11,8 @@ export const lab = {
   machines: new Map(),
   /** @type {"connecting" | "live" | "lost"} */
   link: "connecting",
+  /** Why the link is lost. */
+  trouble: "",
   mayAct: false,
 };
 
@@ -38,7 +40,8 @@ function hear({ changed, removed }) {
 
 export async function followLab() {
   for (;;) {
-    await stream("watch", LONGEST_SILENCE, hear).catch(() => {});
+    const error = await stream("watch", LONGEST_SILENCE, hear).catch((why) => why);
+    lab.trouble = error instanceof Refused ? error.message : "muster does not answer";
     lab.link = "lost";
     news.dispatchEvent(new Event("change"));
     await new Promise((resolve) => setTimeout(resolve, RECONNECT));

@@ -1,7 +1,7 @@
 // One machine: where it stands and why, its last boot, its hardware and its logs.
 
 import { actions } from "./actions.js";
-import { get, poll } from "./api.js";
+import { get, poll, Refused } from "./api.js";
 import { draw, facts, h, table } from "./dom.js";
 import { lab, onChange } from "./lab.js";
 import { age, badge, clock, prose, size, tone } from "./words.js";
@@ -157,7 +157,13 @@ export function machinePanel(who, signal) {
 
   async function look() {
     /** @type {Machine} */
-    const machine = await get(`machines/${encodeURIComponent(who)}`, signal);
+    const machine = await get(`machines/${encodeURIComponent(who)}`, signal).catch((error) => {
+      const isGone = error instanceof Refused && error.status === 404;
+      if (isGone)
+        for (const part of [title, buttons, standing, boot, inside, said])
+          draw(part, null, () => part === title && who);
+      throw error;
+    });
     const { name, state, since, failure } = machine;
     const isDeclared = state !== "discovered";
     /** @type {[Explanation, StepLog[], LifecycleEvent[]]} */

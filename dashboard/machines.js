@@ -74,19 +74,12 @@ function drawRows(body, machines) {
  */
 function moveAmongRows(event, body, search) {
   const links = [...body.querySelectorAll("a")];
-  const at = links.findIndex((link) => link.matches(":focus"));
+  const focused = links.findIndex((link) => link.matches(":focus"));
+  const at = focused < 0 && event.target !== search ? links.findIndex((link) => link.closest(".chosen")) : focused;
   const leavesSearch = event.target === search && ["ArrowDown", "Enter"].includes(event.key);
-  const steps = new Map(
-    at < 0
-      ? [["j", 1]]
-      : [
-          ["j", 1],
-          ["k", -1],
-          ["ArrowDown", 1],
-          ["ArrowUp", -1],
-        ],
-  );
-  const step = leavesSearch ? 1 : !isTyping(event) && steps.get(event.key);
+  /** @type {Record<string, number>} */
+  const steps = { j: 1, k: -1, ...(focused >= 0 && { ArrowDown: 1, ArrowUp: -1 }) };
+  const step = leavesSearch ? 1 : !isTyping(event) && steps[event.key];
   if (!step) return;
   event.preventDefault();
   links[at + step]?.focus();

@@ -31,7 +31,7 @@ function banner() {
   /** @type {string[]} */
   let problems = [];
   const show = () => {
-    const lines = lab.link === "lost" ? ["muster does not answer. This is how things last stood."] : problems;
+    const lines = lab.link === "lost" ? [`${lab.trouble}. This is how things last stood.`] : problems;
     draw(place, lines, () => lines.map((line) => h("p", { class: "banner" }, prose(line))));
   };
   const look = async () => {

@@ -100,7 +100,7 @@ fn a_wipe_lists_its_disks_and_is_asked_about_unless_a_script_names_each_machine(
 
     rig.node.ssh_ready(&rig.node.netboot()?, "used", &[])?;
     for (answer, is_taken) in [("\n", false), ("yes\n", true)] {
-        let (screen, succeeded) = answering(&mut on_a_terminal(&rig, "install node --wipe"), answer)?;
+        let (screen, succeeded) = answering(&mut on_a_terminal(&rig, "install node --wipe >/dev/null 2>&1"), answer)?;
         assert!(screen.contains("wipe /dev/sda (8 GiB, serial it's $(mine), holds data)"), "{screen}");
         assert_eq!((succeeded, is_ordered("node")?), (is_taken, is_taken), "{screen}");
     }

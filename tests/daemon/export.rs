@@ -27,7 +27,7 @@ fn no_cell_is_a_formula_or_a_number_and_another_muster_reads_the_sheet() -> Resu
     let facts = json!({"vendor": "=HYPERLINK(\"x\")", "product": "\t@SUM(1);=2\n=3", "serial": "0012"});
     rig.node.post(&rig.node.netboot()?, &json!({"stage": "ssh-ready", "boot_id": "b", "facts": facts}))?;
     let sheet = rig.daemon.cli(&["machine", "export"])?;
-    assert!(sheet.contains("\n'007,52:54:00:00:00:03,192.168.25.13,52:54:00:00:00:04,,web-1,,,no,yes,"), "{sheet}");
+    assert!(sheet.contains("\n'007,52:54:00:00:00:03,192.168.25.13,52:54:00:00:00:04,,web-1,,,,yes,"), "{sheet}");
     assert!(sheet.contains(r#","'=HYPERLINK(""x"")",'@SUM(1);'=2\n=3,'0012"#), "{sheet}");
 
     let other = Rig::with(SHARED)?;

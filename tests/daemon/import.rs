@@ -49,6 +49,10 @@ fn a_sheet_is_tried_then_taken_and_a_repeat_changes_nothing() -> Result<()> {
     assert!(rig.refusal(&["install", "old"])?.contains("--wipe"));
     new.netboot()?;
 
+    let exported = rig.write("exported.csv", rig.daemon.cli(&["machine", "export", "own"])?)?;
+    rig.daemon.cli(&["machine", "import", &exported, "--installed"])?;
+    assert!(rig.own.boots_its_disk()?, "an exported sheet does not overrule the flag");
+
     rig.daemon.cli(&["machine", "remove", "new"])?;
     rig.restart()?;
     assert!(rig.refusal(&["machine", "show", "new"])?.contains("no machine"));

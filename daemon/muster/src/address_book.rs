@@ -125,6 +125,12 @@ impl AddressBook {
         addresses
     }
 
+    /// Its reservation aside.
+    pub fn held_by(&self, card: MacAddr) -> Vec<Ipv4Addr> {
+        let book = self.read();
+        book.addresses(&book.by_client, &ClientId::Mac(card), Timestamp::now())
+    }
+
     /// The leases under a host name, the one that lasts longest first.
     pub fn named(&self, hostname: &MachineName) -> Vec<Ipv4Addr> {
         let book = self.read();

@@ -166,8 +166,8 @@ fn client(webhook: &Webhook) -> reqwest::Result<Client> {
     if own.is_empty() { builder } else { builder.tls_certs_only(own) }.build()
 }
 
-/// A status may quote a machine, which must not be able to call a channel or to disguise a link.
+/// A status may quote a machine, which must not be able to call a channel or to place a link.
 fn for_chat(text: &str) -> String {
     let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    text.replace('@', "@\u{200b}").replace("](", "] (")
+    text.replace('@', "@\u{200b}").replace("](", "] (").replace("://", ":\u{200b}//")
 }

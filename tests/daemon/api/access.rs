@@ -1,6 +1,10 @@
 //! Who may do what.
 
-use std::{fs, net::TcpStream};
+use std::{
+    fs,
+    io::{Read, Write},
+    net::TcpStream,
+};
 
 use anyhow::{Context, Result};
 use muster_lab::{CommandExt, skip_unless_enabled};
@@ -40,6 +44,12 @@ fn nothing_is_changed_without_a_token_with_a_read_only_one_or_from_another_origi
             }
             if path.contains("tokens") {
                 assert_eq!(status(&api.admin, &[])?, 403, "{route}");
+            } else if method != "get" {
+                let misplaced = match operations[method].get("requestBody") {
+                    Some(_) => api.ask(&api.admin, &format!("{route}?dry_run=true"), &["-d", "{}"])?,
+                    None => api.ask(&api.admin, &route, &["-d", r#"{"dry_run":true}"#])?,
+                };
+                assert!(misplaced.1["error"].to_string().contains("this route takes no"), "{route}: {misplaced:?}");
             }
         }
     }
@@ -86,12 +96,19 @@ fn the_port_is_closed_by_default_and_leaves_loopback_only_with_tls() -> Result<(
     assert!(is_open("127.0.0.1:8890")? && !is_open("192.168.25.1:8890")?);
     assert_eq!(rig.node.get("/v1/machines")?.status, 404, "the boot port has no API");
 
+    let mut kept = rig.controller.run(|| Ok(TcpStream::connect("127.0.0.1:8890")?))?;
+    kept.write_all(b"GET /icon.svg HTTP/1.1\r\nHost: a\r\n\r\n")?;
+    kept.read_exact(&mut [0; 12])?;
+
     rig.edit("[api]", "[api]\nlisten = '0.0.0.0:8890'")?;
     assert!(rig.refusal(&["reload"])?.contains("without TLS"));
     assert!(!is_open("192.168.25.1:8890")?);
     certificates::make(&rig.path(""))?;
     rig.edit("[api]", "[api]\ntls_cert_file = 'tls.crt'\ntls_key_file = 'tls.key'")?;
     rig.daemon.cli(&["reload"])?;
+    let (_, mut rest) = (kept.write_all(b"GET /icon.svg HTTP/1.1\r\nHost: a\r\n\r\n"), Vec::new());
+    let _ = kept.read_to_end(&mut rest);
+    assert!(!String::from_utf8(rest)?.contains("HTTP/1.1"), "a connection to the former address has ended");
     let token = rig.json(&["token", "create", "far"])?["token"].take();
     let curl = |scheme: &str| {
         let mut curl = rig.node.namespace.command("curl");

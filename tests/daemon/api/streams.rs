@@ -78,15 +78,17 @@ fn a_watch_has_all_machines_and_then_only_those_that_change() -> Result<()> {
 fn streams_are_counted_and_a_closed_one_frees_its_place() -> Result<()> {
     skip_unless_enabled!();
     let api = Api::with("")?;
-    let open = || {
+    let open_with = |token: &str| {
         let mut stream = api.rig.controller.run(|| Ok(TcpStream::connect("127.0.0.1:8890")?))?;
-        write!(stream, "GET /v1/events/stream HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {}\r\n\r\n", api.reader)?;
+        write!(stream, "GET /v1/events/stream HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {token}\r\n\r\n")?;
         let mut status = String::new();
         BufReader::new(&stream).read_line(&mut status)?;
         Ok::<_, anyhow::Error>((status, stream))
     };
-    let mut streams: Vec<_> = (0..64).map(|_| open()).collect::<Result<_>>()?;
+    let open = || open_with(&api.reader);
+    let mut streams: Vec<_> = (0..32).map(|_| open()).collect::<Result<_>>()?;
     assert!(streams.iter().all(|(status, _)| status.contains("200")) && open()?.0.contains("429"));
+    assert!(open_with(&api.admin)?.0.contains("200"), "one token cannot take them all");
     streams.pop();
     wait_until("a place", PATIENCE, || Ok(open()?.0.contains("200")))
 }

@@ -159,6 +159,12 @@ fn a_wipe_and_a_power_cut_need_an_admin_this_origin_and_a_confirmation() -> Resu
     assert!(browser.evaluate("document.querySelector('dialog .danger').disabled")? == true && is_untouched()?);
     browser.press(&format!("e{}", key::ENTER))?;
     browser.wait_for_text("aside", "wipe and install")?;
+    browser.wait_for("document.activeElement.textContent == 'Install'")?;
+    browser.press(key::ENTER)?;
+    browser.wait_for_text("dialog", "Install node")?;
+    browser.open(&format!("{URL}#/machines/gone"))?;
+    browser.wait_for("!document.querySelector('dialog')")?;
+    browser.open(&format!("{URL}#/machines/node"))?;
 
     browser.click("aside [data-key='Power off']")?;
     browser.click("dialog .primary")?;
@@ -221,6 +227,10 @@ fn two_thousand_machines_are_paged_searched_and_changed_a_row_at_a_time() -> Res
     browser.wait_for_text("#machines", "cancelled")?;
     assert_eq!(browser.evaluate("cells.filter(cell => !cell.isConnected).length")?, 1);
 
+    for (keys, opened) in [("jj", "node102"), ("j", "node103"), ("k", "node102")] {
+        browser.press(&format!("{keys}{}", key::ENTER))?;
+        browser.wait_for_text("aside h2", &format!("{opened} pending"))?;
+    }
     browser.press(&format!("/52-54-00-00-07-cf{}", key::DOWN))?;
     browser.wait_for(&format!("{ROWS}.length == 1 && document.activeElement.textContent == 'node1999'"))?;
     let redraw = "(() => { const search = document.querySelector('[type=search]'), began = performance.now(); search.value = 'node'; \

@@ -45,8 +45,8 @@ pub(super) enum ApiError {
     NoSuch { what: &'static str, name: String, hint: String, list: &'static str },
     #[error("{0}")]
     BadSelector(String),
-    #[error("{0} streams are open, which is the most; close a dashboard or another follower")]
-    TooManyStreams(usize),
+    #[error("too many streams are open; close a dashboard or another follower, or give each a token of its own")]
+    TooManyStreams,
     #[error("{0} has not reported an SSH server yet; `muster machine show {0}` says where it is")]
     NoSsh(MachineName),
     #[error("no address of {0} is known; give it `ip`, or wait for its lease")]
@@ -129,7 +129,7 @@ impl IntoResponse for ApiError {
             | Self::Token(TokenError::Unknown(_)) => StatusCode::NOT_FOUND,
             Self::BadBody(ref why) if why.status() == StatusCode::PAYLOAD_TOO_LARGE => StatusCode::PAYLOAD_TOO_LARGE,
             Self::BadBody(_) | Self::BadSelector(_) => StatusCode::BAD_REQUEST,
-            Self::TooManyStreams(_) => StatusCode::TOO_MANY_REQUESTS,
+            Self::TooManyStreams => StatusCode::TOO_MANY_REQUESTS,
             Self::Token(TokenError::Store(_)) => StatusCode::SERVICE_UNAVAILABLE,
             Self::Roster(RosterError::File { .. } | RosterError::Apply(_)) => StatusCode::SERVICE_UNAVAILABLE,
             Self::Power(PowerError::Fault(_) | PowerError::Apply(_)) => StatusCode::SERVICE_UNAVAILABLE,

@@ -48,6 +48,7 @@ pub(super) async fn page(
         PageFilter { machine: Some(name), latest: true, .. } => {
             app.store.run(move |db| events::latest(db, &name)).await?
         }
+        PageFilter { latest: true, .. } => return Err(ApiError::BadSelector("`latest` needs `machine`".to_owned())),
         PageFilter { machine, after, wait: true, .. } => {
             timeout(LONG_POLL, news(&app, machine, after)).await.unwrap_or(Ok(Vec::new()))?
         }

@@ -64,9 +64,6 @@ pub(super) async fn identify(
     mut request: Request,
     next: Next,
 ) -> Response {
-    if app.config().api.is_none() {
-        return refusal(StatusCode::FORBIDDEN, "the API on TCP has been switched off");
-    }
     if is_from_another_origin(request.headers()) {
         return refusal(StatusCode::FORBIDDEN, "pages of other origins may not use this API");
     }

@@ -2,9 +2,12 @@
 
 use axum::{
     Router,
+    body::{Body, to_bytes},
+    extract::{Request, State},
     handler::Handler,
-    http::{Method, header},
-    middleware,
+    http::{Method, StatusCode, header},
+    middleware::{self, Next},
+    response::Response,
     routing::{MethodFilter, get, on},
 };
 use serde_json::{Value, json};
@@ -12,6 +15,7 @@ use serde_json::{Value, json};
 use super::{
     ErrorBody,
     described::{DescribedHandler, Schemas},
+    error::refusal,
     gate::{self, Need},
 };
 use crate::app::App;
@@ -31,9 +35,6 @@ impl Operations {
     {
         let (method, path) = route.split_once(' ').expect("a route has a method");
         let filter = method.parse::<Method>().ok().and_then(|it| MethodFilter::try_from(it).ok());
-        let guarded = on(filter.expect("a route's method is a usual one"), handler);
-        self.router = self.router.route(path, guarded.route_layer(middleware::from_fn_with_state(need, gate::admit)));
-
         let words = || path.split(['/', '-']).skip(2).map(|word| word.replace("{name}", "one"));
         let mut operation = json!({
             "operationId": Vec::from_iter([method.to_lowercase()].into_iter().chain(words())).join("_"),
@@ -47,6 +48,12 @@ impl Operations {
             },
         });
         H::describe(&mut operation, &mut self.schemas);
+        let has_query = operation["parameters"].as_array().is_some_and(|all| all.iter().any(|it| it["in"] == "query"));
+        let takes = Takes { query: has_query, body: operation.get("requestBody").is_some() };
+        let guarded = on(filter.expect("a route's method is a usual one"), handler)
+            .route_layer(middleware::from_fn_with_state(takes, refuse_the_unread))
+            .route_layer(middleware::from_fn_with_state(need, gate::admit));
+        self.router = self.router.route(path, guarded);
         self.paths[path][method.to_lowercase()] = operation;
         self
     }
@@ -70,6 +77,30 @@ impl Operations {
         let document = bytes::Bytes::from(format!("{document:#}\n"));
         let served = move || async move { ([(header::CONTENT_TYPE, "application/json")], document) };
         self.router.route("/v1/openapi.json", get(served))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Takes {
+    query: bool,
+    body: bool,
+}
+
+/// A `dry_run` in the part of a request that its handler does not read must not pass for one.
+async fn refuse_the_unread(State(takes): State<Takes>, request: Request, next: Next) -> Response {
+    let unread = |part| refusal(StatusCode::BAD_REQUEST, format!("this route takes no {part}; see /v1/openapi.json"));
+    if !takes.query && request.uri().query().is_some_and(|query| !query.is_empty()) {
+        return unread("query");
+    }
+    if takes.body {
+        return next.run(request).await;
+    }
+    let (head, body) = request.into_parts();
+    match to_bytes(body, 16).await {
+        Ok(body) if matches!(body.trim_ascii(), b"" | b"{}" | b"null") => {
+            next.run(Request::from_parts(head, Body::empty())).await
+        }
+        _ => unread("body"),
     }
 }
 

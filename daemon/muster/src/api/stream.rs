@@ -1,28 +1,29 @@
 //! Server-sent events.
 
-use std::{convert::Infallible, marker::PhantomData, time::Duration};
+use std::{convert::Infallible, marker::PhantomData, sync::LazyLock, time::Duration};
 
 use axum::response::{
     IntoResponse, Response, Sse,
     sse::{Event, KeepAlive},
 };
 use futures_util::{Stream, StreamExt};
+use muster_core::name::TokenName;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
 
 use super::{
     ApiError,
     described::{Answer, Schemas},
     gate::Caller,
 };
-use crate::app::App;
+use crate::{app::App, config::Config, net::Seats};
 
-const MOST_STREAMS: usize = 64;
+const MOST_STREAMS: usize = 96;
+const STREAMS_PER_TOKEN: usize = 32;
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
-static PLACES: Semaphore = Semaphore::const_new(MOST_STREAMS);
+static SEATS: LazyLock<Seats<TokenName>> = LazyLock::new(|| Seats::new(MOST_STREAMS, STREAMS_PER_TOKEN));
 
 /// Each message's data is a `T`.
 pub(super) struct Messages<T>(Response, PhantomData<T>);
@@ -34,18 +35,22 @@ impl<T: Serialize> Messages<T> {
         caller: Caller,
         items: impl Stream<Item = (Option<i64>, T)> + Send + 'static,
     ) -> Result<Self, ApiError> {
-        let place = PLACES.try_acquire().map_err(|_| ApiError::TooManyStreams(MOST_STREAMS))?;
+        let seat = match &caller {
+            Caller::With(token) => Some(SEATS.take(token.name.clone()).ok_or(ApiError::TooManyStreams)?),
+            Caller::OnSocket => None,
+        };
         let message = |(id, item): (Option<i64>, T)| {
             let message = id.map_or_else(Event::default, |id| Event::default().id(id.to_string()));
             Ok::<_, Infallible>(message.data(serde_json::to_string(&item).unwrap_or_default()))
         };
         let right_ends = async move {
-            let _place = place;
+            let _seat = seat;
             let Caller::With(token) = caller else { return std::future::pending().await };
-            let mut config = app.config_changes();
+            let (mut config, address) = (app.config_changes(), |config: &Config| Some(config.api.as_ref()?.listen));
+            let asked_at = address(&app.config());
             tokio::select! {
                 () = app.tokens.revoked(&token) => {}
-                _ = config.wait_for(|config| config.api.is_none()) => {}
+                _ = config.wait_for(|config| address(config) != asked_at) => {}
             }
         };
         let messages =

@@ -50,12 +50,12 @@ pub(super) struct Install {
 pub(super) async fn install(client: &Client, wanted: Install) -> anyhow::Result<ExitCode> {
     let Install { machines: selection, wipe, yes, hold, dry_run, force, no_power, follow, timeout } = wanted;
     let has_installer = |machine: &MachineView| machine.netboot != "address" && !machine.protected;
-    let machines = selection.resolve(client, "a profile that is not protected", has_installer).await?;
+    let machines = selection.resolve(client, "an installer that may run", has_installer).await?;
     let action =
         |dry_run| format!("install?wipe={wipe}&hold={hold}&dry_run={dry_run}&force={force}&no_power={no_power}");
     // A script that names each machine has said what it means.
     let is_spelled_out = machines.iter().all(|machine| selection.spells_out(machine));
-    if wipe && !hold && !dry_run && !yes && (questions::can_ask() || !is_spelled_out) {
+    if wipe && !hold && !dry_run && !yes && (questions::has_a_keyboard() || !is_spelled_out) {
         questions::approve(&what_is_erased(client, &machines, &action(true)).await?)?;
     }
     let mut outcome = ask_each(client, &machines, &action(dry_run)).await;

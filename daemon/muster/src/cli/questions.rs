@@ -1,6 +1,9 @@
 //! Questions, which are asked on a terminal only.
 
-use std::io::{self, IsTerminal};
+use std::{
+    fs::File,
+    io::{self, IsTerminal, Write},
+};
 
 use anyhow::{Result, ensure};
 
@@ -50,9 +53,21 @@ pub fn confirm(question: &str, default: bool) -> Result<bool> {
     }
 }
 
+/// Also where the output goes to a pipe or a file.
+pub fn has_a_keyboard() -> bool {
+    io::stdin().is_terminal()
+}
+
 /// Before `what` is done for good. Where nobody can be asked, it is refused.
 pub fn approve(what: &str) -> Result<()> {
-    ensure!(can_ask(), "{what}\nto do that, add `--yes`");
-    ensure!(confirm(&format!("{what}\nGo on?"), false)?, "nothing was changed");
+    ensure!(has_a_keyboard(), "{what}\nto do that, add `--yes`");
+    let mut screen: Box<dyn Write> = match File::options().write(true).open("/dev/tty") {
+        Ok(terminal) => Box::new(terminal),
+        Err(_) => Box::new(io::stderr()),
+    };
+    write!(screen, "{what}\nGo on? [no]: ")?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    ensure!(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()), "nothing was changed");
     Ok(())
 }

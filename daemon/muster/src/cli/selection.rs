@@ -129,7 +129,7 @@ impl Selection {
             (0, 0) => bail!("no declared machine fits; `muster machine list` shows them"),
             (0, _) => bail!("no machine with {what} fits; `muster machine list` shows them"),
             (_, 0) => {}
-            (_, count) => eprintln!("muster: machines that fit, lack {what} and are left out: {count}"),
+            (_, count) => eprintln!("muster: machines that lack {what}, and so are left out: {count}"),
         }
         Ok(chosen)
     }

@@ -81,6 +81,9 @@ fn url(value: Value, text: &str) -> Checked<(Secret, String)> {
 }
 
 fn pattern(value: Value) -> Checked<Pattern> {
+    if value.text()?.contains([',', ' ']) {
+        return Err(value.refuse("no name has a comma or a space", "write a list, as in [\"rack1-*\", \"rack2-*\"]"));
+    }
     Pattern::new(&value.text()?.to_ascii_lowercase())
         .map_err(|error| value.refuse(format!("this is no pattern: {}", error.msg), "write a name, or \"rack1-*\""))
 }

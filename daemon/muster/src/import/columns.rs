@@ -22,7 +22,8 @@ pub enum Field {
 const HEADINGS: &[(Field, &str)] = &[
     (Field::Name, "hostname"),
     (Field::Name, "fqdn dnsname"),
-    (Field::Name, "name machinename nodename servername computername systemname devicename"),
+    (Field::Name, "name machinename nodename servername computername systemname devicename vmname"),
+    (Field::Name, "vm"),
     (Field::Name, "host"),
     (Field::Name, "machine node server computer system device"),
     (Field::Mac(None), "ethernet ethernetaddress hardwareethernet hardwareaddress hwaddress hwaddr physicaladdress"),
@@ -115,13 +116,25 @@ impl Columns {
         self.indexes.get(&field).copied()
     }
 
+    pub fn heading(&self, field: Field) -> &str {
+        self.index(field).map_or("", |index| &self.headings[index])
+    }
+
+    /// As where two files were joined.
+    pub fn is_repeated_by(&self, cells: &[String]) -> bool {
+        self.indexes
+            .iter()
+            .all(|(field, index)| cells.get(*index).and_then(|it| meaning(it)).is_some_and(|it| it.0 == *field))
+    }
+
     /// The MACs' columns in the order of their numbers, each with that of its address.
     pub fn cards(&self) -> Vec<(Field, Field)> {
         let numbers = self.indexes.keys().filter_map(|field| if let Field::Mac(it) = field { Some(*it) } else { None });
         let numbers = Vec::from_iter(numbers);
         // "IP" may go with "MAC 1", and "IP 1" with "MAC".
         let is_loose = |number| self.index(Field::Ip(number)).is_some() && !numbers.contains(&number);
-        let loose = [None, Some(0), Some(1)].into_iter().find(|number| is_loose(*number));
+        let partners = if numbers.contains(&None) { &[Some(0), Some(1)][..] } else { &[None] };
+        let loose = partners.iter().copied().find(|number| is_loose(*number));
         let with_address = |(place, number): (usize, &Option<u8>)| {
             let has_own = self.index(Field::Ip(*number)).is_some();
             (Field::Mac(*number), Field::Ip(loose.filter(|_| place == 0 && !has_own).unwrap_or(*number)))

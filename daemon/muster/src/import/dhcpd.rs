@@ -17,41 +17,56 @@ pub fn is_configuration(text: &str) -> bool {
 pub fn read(text: &str, findings: &mut Findings) -> Vec<Entry> {
     let mut reader = Reader { findings, entries: Vec::new(), left_out: BTreeSet::new() };
     match isc_syntax::parse(text) {
-        Ok(statements) => reader.walk(&statements),
+        Ok(statements) => reader.walk(&statements, false),
         Err((place, cause)) => reader.findings.fault(place, cause),
     }
     let Reader { findings, entries, left_out } = reader;
     if !left_out.is_empty() {
         findings.note(Place::File, format!("left out of the hosts: {}", Vec::from_iter(left_out).join(", ")));
     }
-    entry::join_cards(entries, findings)
+    entry::join_cards(entries.into_iter().map(|(_, entry)| entry).collect(), findings)
 }
 
 struct Reader<'a> {
     findings: &'a mut Findings,
-    entries: Vec<Entry>,
+    /// Each with the name of its block.
+    entries: Vec<(String, Entry)>,
     left_out: BTreeSet<String>,
 }
 
 impl Reader<'_> {
-    fn walk(&mut self, statements: &[Statement]) {
+    /// `is_refused` is what the blocks round these have said.
+    fn walk(&mut self, statements: &[Statement], is_refused: bool) {
+        let is_refused = refuses(statements).unwrap_or(is_refused);
         for statement @ Statement { place, block, .. } in statements {
             match (&statement.words()[..], block) {
                 (["host", label], Some(block)) => {
-                    let read = self.host(*place, label, block);
-                    self.entries.extend(self.findings.accept(*place, read).flatten());
+                    let has = |word| block.iter().any(|it| it.words() == [word]);
+                    // The lease file logs each change to a host that was made over OMAPI.
+                    if has("dynamic") {
+                        self.entries.retain(|(earlier, _)| earlier != label);
+                    }
+                    if refuses(block).unwrap_or(is_refused) {
+                        self.findings.note(
+                            *place,
+                            "left out, as dhcpd refuses this host; muster would give it an address from a range",
+                        );
+                    } else if !has("deleted") {
+                        let read = self.host(*place, label, block);
+                        self.entries.extend(self.findings.accept(*place, read).map(|entry| (label.to_string(), entry)));
+                    }
                 }
                 (["include", ..], _) => self.findings.note(*place, "the included file is not read; import it too"),
                 (["hardware" | "fixed-address", ..], _) => {
                     self.findings.fault(*place, "this stands in no `host NAME { … }`; is a `;` missing above it?");
                 }
-                (_, Some(block)) => self.walk(block),
+                (_, Some(block)) => self.walk(block, is_refused),
                 _ => {}
             }
         }
     }
 
-    fn host(&mut self, place: Place, label: &str, block: &[Statement]) -> Read<Option<Entry>> {
+    fn host(&mut self, place: Place, label: &str, block: &[Statement]) -> Read<Entry> {
         let (mut mac, mut ip, mut host_name, mut dns_name) = (None, None, None, None);
         for statement in block {
             let is_repeated = match statement.words()[..] {
@@ -63,13 +78,6 @@ impl Reader<'_> {
                 ["fixed-address", _, ",", ..] => true,
                 ["option", "host-name", name] | ["option", "host-name", "=", name] => host_name.replace(name).is_some(),
                 ["ddns-hostname", name] => dns_name.replace(name).is_some(),
-                ["deny" | "ignore", "booting"] => {
-                    self.findings.note(
-                        place,
-                        "left out, as dhcpd refuses this host; muster would give it an address from a range",
-                    );
-                    return Ok(None);
-                }
                 ref words
                     if words.iter().any(|word| ["fixed-address", "ethernet"].contains(word))
                         && statement.block.is_none() =>
@@ -89,6 +97,14 @@ impl Reader<'_> {
             }
         }
         let mac = mac.ok_or_else(|| format!("host {label} has no `hardware ethernet`; add it, or remove the host"))?;
-        Entry::new(place, host_name.or(dns_name).unwrap_or(label), vec![Card { mac, ip }]).map(Some)
+        Entry::new(place, host_name.or(dns_name).unwrap_or(label), vec![Card { mac, ip }])
     }
+}
+
+/// `None` where they do not say.
+fn refuses(statements: &[Statement]) -> Option<bool> {
+    statements.iter().rev().find_map(|statement| match statement.words()[..] {
+        [verb @ ("allow" | "deny" | "ignore"), "booting"] => Some(verb != "allow"),
+        _ => None,
+    })
 }

@@ -41,6 +41,8 @@ pub fn read(text: &str, findings: &mut Findings) -> Vec<Entry> {
             has_tags |= items.iter().any(|item| TAGS.iter().any(|tag| item.starts_with(tag)));
             let read = host(place, &items, findings);
             entries.extend(findings.accept(place, read).flatten());
+        } else if strsim::osa_distance(&word[..word.floor_char_boundary(32)], KEY) <= 1 {
+            findings.fault(place, format!("dnsmasq has no key `{word}`; write `{KEY}`, or remove the line"));
         } else if key.is_none() && word.contains(',') {
             findings.fault(place, format!("this looks like a host; put `{KEY}=` before it, or remove it"));
         }

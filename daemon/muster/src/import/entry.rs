@@ -75,11 +75,7 @@ impl Entry {
             ("cluster", cluster.clone(), membership.map(|it| it.cluster.name.to_string())),
             ("role", role.map(|it| it.to_string()), membership.map(|it| it.role.to_string())),
             ("BMC", bmc_address.clone(), machine.bmc.as_ref().map(|it| it.address.clone())),
-            (
-                "protection",
-                is_protected.filter(|it| *it).map(|_| String::new()),
-                machine.is_protected.then(String::new),
-            ),
+            ("key `protected` set to", is_protected.map(|it| it.to_string()), Some(machine.is_protected.to_string())),
         ];
         pairs.into_iter().find_map(|(what, given, has)| {
             let is_same = has.as_ref().is_some_and(|has| given.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(has)));
@@ -124,11 +120,19 @@ pub fn join_cards(entries: Vec<Entry>, findings: &mut Findings) -> Vec<Entry> {
             joined.push(entry);
             continue;
         };
-        let new = Vec::from_iter(entry.cards.into_iter().filter(|card| !first.cards.contains(card)));
-        if !new.is_empty() {
-            findings.note(entry.place, format!("taken as another card of {}, which is in {}", first.name, first.place));
+        for mut card in entry.cards {
+            let (place, known) = (entry.place, format!("{}, which is in {}", first.name, first.place));
+            if first.cards.contains(&card) {
+                continue;
+            } else if first.cards.iter().any(|it| it.mac == card.mac) {
+                findings.fault(place, format!("{} has another address as a card of {known}; keep one", card.mac));
+                continue;
+            }
+            let is_shared = card.ip.take_if(|ip| first.cards.iter().any(|it| it.ip == Some(*ip))).is_some();
+            let loss = if is_shared { "; the address stays with the first alone" } else { "" };
+            findings.note(place, format!("taken as another card of {known}{loss}"));
+            first.cards.push(card);
         }
-        first.cards.extend(new);
     }
     joined
 }

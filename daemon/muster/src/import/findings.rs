@@ -7,7 +7,7 @@ use muster_core::text::printable;
 const MOST_SHOWN: usize = 50;
 const LONGEST_LINE: usize = 500;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Place {
     File,
     /// As a spreadsheet numbers them.
@@ -55,8 +55,9 @@ impl Findings {
 }
 
 fn in_order(mut found: Vec<(Place, String)>) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    found.retain(|it| seen.insert(it.clone()));
     found.sort_by_key(|(place, _)| *place);
-    found.dedup();
     let more = found.len().checked_sub(MOST_SHOWN).filter(|more| *more > 0).map(|more| format!("and {more} more"));
     let line = |(place, text): (Place, String)| match place {
         Place::File => printable(&text, LONGEST_LINE),

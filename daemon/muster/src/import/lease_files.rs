@@ -28,10 +28,13 @@ pub fn read(text: &str, now: Timestamp, findings: &mut Findings) -> Vec<OldLease
     let is_dnsmasq = text.split_whitespace().next().is_none_or(|word| word == "duid" || word.parse::<i64>().is_ok());
     let mut leases = BTreeMap::new();
     if is_dnsmasq {
-        // The leases of IPv6 follow the server's DUID.
-        for (number, line) in (1..).zip(text.lines().take_while(|line| !line.starts_with("duid "))) {
+        for (number, line) in (1..).zip(text.lines()) {
             let read = of_dnsmasq(Place::Line(number), line, findings);
-            leases.extend(findings.accept(Place::Line(number), read).flatten().map(|lease| (lease.address, lease)));
+            let Some(lease) = findings.accept(Place::Line(number), read).flatten() else { continue };
+            let (place, mac, address) = (lease.place, lease.mac, lease.address);
+            if let Some(first) = leases.insert(address, lease).filter(|first: &OldLease| first.mac != mac) {
+                findings.fault(place, format!("{address} is leased to another client in {}; keep one", first.place));
+            }
         }
         return leases.into_values().collect();
     }
@@ -44,7 +47,7 @@ pub fn read(text: &str, now: Timestamp, findings: &mut Findings) -> Vec<OldLease
                 let read = of_dhcpd(statement.place, address, block, now);
                 leases.extend(findings.accept(statement.place, read).flatten().map(|lease| (address, lease)));
             }
-            (["subnet" | "shared-network", ..], _) => {
+            (["subnet" | "shared-network", ..], _) | (["host", _], _) if !text.contains("dynamic;") => {
                 findings.fault(
                     statement.place,
                     "this is a configuration; give dhcpd.leases, or run `muster machine import`",
@@ -58,7 +61,8 @@ pub fn read(text: &str, now: Timestamp, findings: &mut Findings) -> Vec<OldLease
 
 fn of_dnsmasq(place: Place, line: &str, findings: &mut Findings) -> Read<Option<OldLease>> {
     let (end, mac, address, hostname) = match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [] | ["vendorclass" | "agent-info", ..] => return Ok(None),
+        [] | ["duid" | "vendorclass" | "agent-info", ..] => return Ok(None),
+        [_, _, ipv6, ..] if ipv6.contains(':') => return Ok(None),
         [end, mac, address, hostname, _] => (end, mac, address, hostname),
         _ => return Err("this is no lease of dnsmasq's, which has five words; is the file whole?".to_owned()),
     };

@@ -45,6 +45,9 @@ pub async fn import_leases(
     let (mut findings, now) = (Findings::default(), Timestamp::now());
     let mut old =
         tokio::task::block_in_place(|| lease_files::read(&encoding::decode(text.as_bytes()).text, now, &mut findings));
+    if old.is_empty() {
+        findings.note(Place::File, "the file has no lease of IPv4");
+    }
     old.retain(|lease| lease.expires > leases::horizon(now));
     // Of a client's leases, the last is the one that it is known by.
     old.sort_by_key(|lease| std::cmp::Reverse(lease.expires));
@@ -115,7 +118,14 @@ fn fit_in(placed: Vec<(Place, Lease)>, own: Vec<Lease>, now: Timestamp, findings
                 );
                 false
             }
-            (_, Some(end)) => is_running && *end <= now,
+            (_, Some(end)) if is_running && *end > now => {
+                findings.note(
+                    place,
+                    format!("the lease on {} is left out, as {} has another address", lease.address, lease.client),
+                );
+                false
+            }
+            (_, Some(_)) => is_running,
             (holder, None) => is_running || holder.is_none(),
         };
         if is_news {

@@ -123,7 +123,16 @@ pub async fn import_machines(app: App, import: Import) -> Result<Imported, Impor
         } else if marked_installed {
             marking = marking.with(machine, Input::MarkInstalled(ip.first().copied()));
         }
+        if import.installed && !marked_installed && record.install.is_none() {
+            findings.note(entry.place, format!("{} is not marked as installed, as its row says no", entry.name));
+        }
         let profile = machine.profile.as_ref().and_then(|profile| Some(profile.name.as_ref()?.to_string()));
+        if !added && import.profile.is_some() && machine.profile.is_none() {
+            let mend = format!("give them `profile` in {}, and reload", machine.file.display());
+            findings
+                .note(Place::File, format!("`--profile` does not change machines that are declared already; {mend}"));
+        }
+        note_leases_in_the_way(&app, entry, &mut findings);
         let mac = machine.nics.iter().map(|nic| nic.mac).collect();
         machines.push((
             entry.place,
@@ -133,10 +142,10 @@ pub async fn import_machines(app: App, import: Import) -> Result<Imported, Impor
     machines.sort_by_key(|(place, _)| *place);
     let machines = Vec::from_iter(machines.into_iter().map(|(_, machine)| machine));
     let will_netboot = |it: &&ImportedMachine| {
-        it.added && it.profile.is_some() && !it.marked_installed && app.tracker.record(&it.name).install.is_none()
+        it.profile.is_some() && !it.marked_installed && app.tracker.record(&it.name).install.is_none()
     };
     if let count @ 1.. = machines.iter().filter(will_netboot).count() {
-        let mend = "for those that run a system, import again with `--installed` or a column `installed`";
+        let mend = "mark those that run a system, by `--installed` or by yes in a column `installed`";
         findings.note(Place::File, format!("machines that get their installer when they netboot: {count}; {mend}"));
     }
     let notes = findings.conclude()?;
@@ -173,6 +182,17 @@ fn note_far_addresses(app: &App, entries: &[Entry], findings: &mut Findings) {
         entries.iter().flat_map(|entry| entry.cards.iter().filter_map(|card| Some((entry.place, card.ip?))));
     for (place, ip) in addresses.filter(|(_, ip)| app.network_of(*ip).is_none()) {
         findings.note(place, format!("{ip} lies in none of muster's networks; declare its network before DHCP is on"));
+    }
+}
+
+fn note_leases_in_the_way(app: &App, entry: &Entry, findings: &mut Findings) {
+    for (mac, ip) in entry.cards.iter().filter_map(|card| Some((card.mac, card.ip?))) {
+        if let Some(other) = app.book.occupant(ip).map(|it| it.client).filter(|client| client.mac() != Some(mac)) {
+            findings.note(entry.place, format!("{other} has {ip} now, and will be moved"));
+        }
+        if let Some(held) = app.book.held_by(mac).into_iter().find(|held| *held != ip) {
+            findings.note(entry.place, format!("{mac} has {held} now, and will be moved to {ip}"));
+        }
     }
 }
 

@@ -42,21 +42,37 @@ pub fn read(text: &str, ignored: &[String], reads_bmc: bool, findings: &mut Find
         if row.number == header.number || findings.accept(place, check_quotes(&row)).is_none() || is_blank {
             continue;
         }
-        // In another column, `#` may begin the number of an asset.
-        let is_comment = row.cells[0].starts_with('#') && (columns.index(Field::Name) == Some(0) || !line.has_a_mac());
+        // In another column than the name's, `#7` is the number of an asset.
+        let is_number =
+            |rest: &str| rest.starts_with(|c: char| c.is_ascii_digit()) && columns.index(Field::Name) != Some(0);
+        let is_comment =
+            row.cells[0].strip_prefix('#').is_some_and(|rest| !is_number(rest)) && !is_nothing(&row.cells[0]);
         match (row.number < header.number, line.has_a_mac()) {
             (_, true) if is_comment => findings.note(place, "left out, as it begins with #"),
             (true, true) => findings.fault(place, "this machine stands above the header; move it below"),
-            (is_title, false) if is_title || is_comment || row.cells == columns.headings => {}
+            (is_title, false) if is_title || is_comment || columns.is_repeated_by(&row.cells) => {}
             (_, false) if !line.has_a_machine() => findings.note(place, "left out, as it has no name, MAC or address"),
             _ => {
+                let is_unheaded = |(index, cell): (usize, &String)| {
+                    !cell.is_empty() && columns.headings.get(index).is_some_and(String::is_empty)
+                };
+                if row.cells.iter().enumerate().any(is_unheaded) {
+                    findings.note(Place::File, "a column without a heading is not read");
+                }
                 has_loose_roles |= line.cell(Field::Role).is_some() && line.cell(Field::Cluster).is_none();
                 entries.extend(findings.accept(place, line.entry(place)));
             }
         }
     }
     if let unread @ [_, ..] = &columns.unread()[..] {
-        findings.note(Place::File, format!("columns that are not read: {}", unread.join(", ")));
+        findings.note(
+            Place::File,
+            format!(
+                "columns that are not read: {}; the names are those of {:?}",
+                unread.join(", "),
+                columns.heading(Field::Name)
+            ),
+        );
     }
     if has_loose_roles {
         findings.note(Place::File, "a role is read only beside a cluster");
@@ -131,8 +147,11 @@ impl Line<'_> {
     /// Anywhere, since the row may have slipped or have other delimiters.
     fn has_a_mac(&self) -> bool {
         let mut parts = self.cells.iter().flat_map(|cell| cell.split(DELIMITERS.map(char::from)));
+        let is_in_its_place =
+            self.columns.cards().iter().any(|(mac, _)| self.cell(*mac).is_some_and(|it| macs(it).is_ok()));
         // A date and a time can have the form of one too.
-        parts.any(|part| part.len() >= 14 && !part.trim().contains(' ') && part.parse::<MacAddr>().is_ok())
+        is_in_its_place
+            || parts.any(|part| part.len() >= 14 && !part.trim().contains(' ') && part.parse::<MacAddr>().is_ok())
     }
 
     fn entry(&self, place: Place) -> Read<Entry> {

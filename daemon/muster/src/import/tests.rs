@@ -79,6 +79,35 @@ fn a_sheet_has_cards_clusters_and_bmcs() {
 }
 
 #[test]
+fn nothing_is_left_out_without_a_word() {
+    for (text, has, told) in [
+        (
+            "asset,name,mac\n#1,a,52540000000a\n# r1,b,52540000000b",
+            "[machine.a]\nmac = \"52:54:00:00:00:0a\"\n",
+            "row 3: left out",
+        ),
+        (
+            "name,eth0 mac,eth1 ip\na,52540000000a,10.0.0.1",
+            "[machine.a]\nmac = \"52:54:00:00:00:0a\"\n",
+            "not read: eth1 ip",
+        ),
+        (
+            "VM,Host,MAC\na,pve1,52540000000a\nvm,host,mac",
+            "[machine.a]\nmac = \"52:54:00:00:00:0a\"\n",
+            "those of \"VM\"",
+        ),
+        ("name,mac,\na,52540000000a,10.0.0.1", "[machine.a]\nmac = \"52:54:00:00:00:0a\"\n", "without a heading"),
+        ("group { deny booting; host a { hardware ethernet 52:54:0:0:0:a; } }", "", "dhcpd refuses"),
+        ("host a { dynamic; hardware ethernet 52:54:0:0:0:a; }\nhost a { dynamic; deleted; }", "", ""),
+    ] {
+        let (toml, notes) = read(text).unwrap();
+        assert!(toml == has && notes.contains(told), "{text:?}: {toml} {notes}");
+    }
+    let (toml, notes) = read("dhcp-host=52:54:0:0:0:a,a,10.0.0.1\ndhcp-host=52:54:0:0:0:b,a,10.0.0.1").unwrap();
+    assert!(toml.matches("10.0.0.1").count() == 1 && notes.contains("line 2: taken as another card"), "{toml} {notes}");
+}
+
+#[test]
 fn what_a_sheet_leaves_in_doubt_is_refused_with_its_row() {
     assert_refused(&[
         ("node1,52:54:00:0a:00:01\n", "no row names the columns"),
@@ -143,6 +172,11 @@ fn a_host_that_cannot_be_carried_over_is_refused_with_its_line() {
         ("dhcp-host=52:54:00:*:*:*,set:red", "line 1: 52:54:00:*:*:* fits many"),
         ("dhcp-host=52:54:00:0a:00,a", "line 1: \"52:54:00:0a:00\" is not a MAC"),
         ("dhcp-host=52:54:00:0a:00:01,a,10.0.0.256", "is not an IPv4"),
+        ("dhcp-host=52:54:0:0:0:a,a\ndhcp-hosts=52:54:0:0:0:b,b", "line 2: dnsmasq has no key"),
+        (
+            "dhcp-host=52:54:0:0:0:a,a,10.0.0.1\ndhcp-host=52:54:0:0:0:a,a,10.0.1.1",
+            "line 2: 52:54:00:00:00:0a has another address",
+        ),
         ("dhcp-host=52:54:00:0a:00:01,a,b", "both read as its name"),
         ("dhcp-range=10.0.0.1,10.0.0.9\n52:54:00:0a:00:01,a", "line 2: this looks like a host"),
         ("host a {\n fixed-address 10.0.0.1; }", "line 1: host a has no `hardware ethernet`"),
@@ -195,6 +229,10 @@ fn of_each_address_the_last_lease_counts() {
     for (text, cause) in [
         ("3600 52:54:00:00:00:01 10.0.0.1 a *", "line 1: \"3600\" is not the time"),
         ("0 52:54:00:00:00:01 10.0", "five words"),
+        (
+            "0 52:54:00:00:00:01 10.0.0.1 a *\nduid 00\n0 52:54:00:00:00:02 10.0.0.1 b *",
+            "line 3: 10.0.0.1 is leased to another",
+        ),
         (&lease(1, 1, "ends 5 2026/13/02 03:04:05;"), "no `ends`"),
         ("subnet 10.0.0.0 netmask 255.0.0.0 { }", "this is a configuration"),
         (CLEAN, "lacks its `;`"),

@@ -2,52 +2,52 @@
 
 use std::{
     collections::HashMap,
+    hash::Hash,
     net::Ipv4Addr,
     sync::{Arc, Mutex, PoisonError},
 };
 
 #[derive(Clone)]
-pub struct Seats {
+pub struct Seats<Asker = Ipv4Addr> {
     most: usize,
     most_per_asker: usize,
-    taken: Arc<Mutex<Taken>>,
+    taken: Arc<Mutex<Taken<Asker>>>,
 }
 
-#[derive(Default)]
-struct Taken {
+struct Taken<Asker> {
     total: usize,
-    by_asker: HashMap<Ipv4Addr, usize>,
+    by_asker: HashMap<Asker, usize>,
 }
 
 /// Free again when dropped.
-pub struct Seat {
-    asker: Ipv4Addr,
-    taken: Arc<Mutex<Taken>>,
+pub struct Seat<Asker: Eq + Hash = Ipv4Addr> {
+    asker: Asker,
+    taken: Arc<Mutex<Taken<Asker>>>,
 }
 
-impl Seats {
+impl<Asker: Clone + Eq + Hash> Seats<Asker> {
     pub fn new(most: usize, most_per_asker: usize) -> Self {
-        Self { most, most_per_asker, taken: Arc::default() }
+        Self { most, most_per_asker, taken: Arc::new(Mutex::new(Taken { total: 0, by_asker: HashMap::new() })) }
     }
 
-    pub fn take(&self, asker: Ipv4Addr) -> Option<Seat> {
+    pub fn take(&self, asker: Asker) -> Option<Seat<Asker>> {
         let mut taken = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
         let held = taken.by_asker.get(&asker).copied().unwrap_or(0);
         if taken.total >= self.most || held >= self.most_per_asker {
             return None;
         }
         taken.total += 1;
-        taken.by_asker.insert(asker, held + 1);
+        taken.by_asker.insert(asker.clone(), held + 1);
         Some(Seat { asker, taken: self.taken.clone() })
     }
 }
 
-impl Drop for Seat {
+impl<Asker: Eq + Hash> Drop for Seat<Asker> {
     fn drop(&mut self) {
         let mut taken = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
         taken.total -= 1;
-        if let Some(held @ 2..) = taken.by_asker.remove(&self.asker) {
-            taken.by_asker.insert(self.asker, held - 1);
+        if let Some((asker, held @ 2..)) = taken.by_asker.remove_entry(&self.asker) {
+            taken.by_asker.insert(asker, held - 1);
         }
     }
 }

@@ -3,11 +3,13 @@
 use std::{
     io,
     net::{IpAddr, Ipv4Addr, SocketAddr},
+    pin::pin,
     sync::Arc,
     time::Duration,
 };
 
 use axum::{Router, extract::ConnectInfo};
+use futures_util::FutureExt;
 use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rustls::{
@@ -30,6 +32,7 @@ use tracing::{debug, error, info, warn};
 use super::Seats;
 
 const BUFFER_BYTES: usize = 16 << 10;
+const LAST_ANSWER: Duration = Duration::from_mins(1);
 
 /// What a port is for, and its limits.
 #[derive(Debug)]
@@ -161,7 +164,7 @@ async fn serve(purpose: &'static Purpose, listener: TcpListener, identity: watch
         };
         let Some(seat) = seats.take(short_address(peer)) else { continue };
         let conversation =
-            Conversation { purpose, peer, routes: routes.clone() }.open(stream, identity.borrow().clone());
+            Conversation { purpose, peer, routes: routes.clone(), identity: identity.clone() }.open(stream);
         tokio::spawn(async move {
             let _ = timeout(purpose.lifetime, conversation).await;
             drop(seat);
@@ -188,10 +191,13 @@ struct Conversation {
     purpose: &'static Purpose,
     peer: SocketAddr,
     routes: Router,
+    /// Its sender goes when the port is closed.
+    identity: watch::Receiver<Identity>,
 }
 
 impl Conversation {
-    async fn open(self, stream: TcpStream, identity: Identity) {
+    async fn open(self, stream: TcpStream) {
+        let identity = self.identity.borrow().clone();
         let _ = stream.set_nodelay(true);
         let Some(identity) = identity else { return self.hold(stream).await };
         match timeout(self.purpose.opening_timeout, acceptor(identity).accept(stream)).await {
@@ -205,7 +211,7 @@ impl Conversation {
     }
 
     async fn hold(self, stream: impl AsyncRead + AsyncWrite + Unpin) {
-        let Self { purpose, peer, routes } = self;
+        let Self { purpose, peer, routes, mut identity } = self;
         let answer = service_fn(move |mut request: Request<Incoming>| {
             request.extensions_mut().insert(ConnectInfo(peer));
             routes.clone().oneshot(request)
@@ -218,7 +224,17 @@ impl Conversation {
             .keep_alive(purpose.keeps_alive)
             .half_close(!purpose.keeps_alive)
             .serve_connection(TokioIo::new(stream), answer);
-        if let Err(error) = connection.await {
+        let mut connection = pin!(connection);
+        let ended = tokio::select! {
+            biased;
+            _ = identity.wait_for(|_| false).map(drop) => {
+                // The request under way may be the very reload that has closed the port.
+                connection.as_mut().graceful_shutdown();
+                timeout(LAST_ANSWER, connection).await.unwrap_or(Ok(()))
+            }
+            ended = &mut connection => ended,
+        };
+        if let Err(error) = ended {
             debug!(ip = %peer.ip(), "its connection to {} ended: {error}", purpose.name);
         }
     }

@@ -50,7 +50,8 @@ fn row(app: &App, machine: &Machine, most_cards: usize) -> Vec<String> {
     fn cell(value: Option<impl ToString>) -> String {
         value.map(|value| value.to_string()).unwrap_or_default()
     }
-    let yes_or_no = |holds| if holds { "yes" } else { "no" }.to_owned();
+    // A "no" would overrule the `--installed` of a later import.
+    let yes = |holds: bool| cell(holds.then_some("yes"));
     let (record, membership) = (app.tracker.record(&machine.name), machine.membership.as_ref());
     let cards = (0..most_cards).map(|index| machine.nics.get(index));
     let cards = cards.flat_map(|nic| [cell(nic.map(|nic| nic.mac)), cell(nic.and_then(|nic| nic.ip))]);
@@ -58,8 +59,8 @@ fn row(app: &App, machine: &Machine, most_cards: usize) -> Vec<String> {
         cell(machine.profile.as_ref().and_then(|profile| profile.name.as_ref())),
         cell(membership.map(|it| &it.cluster.name)),
         cell(membership.map(|it| it.role)),
-        yes_or_no(machine.is_protected),
-        yes_or_no(record.install.as_ref().is_some_and(|install| install.completed)),
+        yes(machine.is_protected),
+        yes(record.install.as_ref().is_some_and(|install| install.completed)),
         cell(machine.bmc.as_ref().map(|bmc| &bmc.address)),
         record.state.to_string(),
         cell(app.addresses(machine).first()),

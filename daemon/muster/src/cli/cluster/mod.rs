@@ -225,7 +225,7 @@ async fn confirm_destruction(client: &Client, name: &ClusterName, force: bool) -
 
 /// A script has named the cluster and said `--wipe`, and is not asked.
 async fn confirm_wipe(client: &Client, name: &ClusterName) -> anyhow::Result<()> {
-    if !questions::can_ask() {
+    if !questions::has_a_keyboard() {
         return Ok(());
     }
     let members: Vec<MachineView> = client.get(&format!("/v1/machines?cluster={name}")).await?;

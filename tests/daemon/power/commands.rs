@@ -29,7 +29,7 @@ fn machines_are_chosen_by_name_pattern_or_cluster() -> Result<()> {
         ["on off netboot on", "on off netboot on", "netboot on"]
     );
 
-    assert!(daemon.refusal("power a1 a9 off")?.contains("no machine or cluster is named a9"));
+    assert!(daemon.refusal("power a1 a9 off")?.contains(r#"no machine is named "a9""#));
     assert!(daemon.refusal("power a1 z* off")?.contains("fits z*"));
     assert!(plugs.is_on("a1"), "a mistyped name stops everything");
     for usage in [&["power", "on"][..], &["power", "a1"], &["power", "a1", "up"], &["power", "a1", "off", "--netboot"]]

@@ -21,7 +21,7 @@ mod simulators;
 mod sushy;
 mod toolbox;
 
-use std::path::PathBuf;
+use std::{panic, path::PathBuf, thread};
 
 use anyhow::Result;
 
@@ -55,23 +55,35 @@ pub fn promtool() -> Result<PathBuf> {
     Ok(DEBIAN_13.files_of("promtool", &["promtool"], &[("usr/bin/promtool", "promtool")])?.join("promtool"))
 }
 
-/// Makes everything that does not need muster itself, so that this can overlap its compilation.
+/// Makes what `make test` needs besides muster, so that this can overlap its compilation.
 pub fn prepare() -> Result<()> {
+    // Much of each one's time is spent waiting for downloads.
+    thread::scope(|scope| {
+        let systems = scope.spawn(prepare_systems);
+        let programs = prepare_programs();
+        systems.join().unwrap_or_else(|cause| panic::resume_unwind(cause)).and(programs)
+    })
+}
+
+fn prepare_systems() -> Result<()> {
     Guest::Node.image()?;
+    installers::installer_root()?;
+    installers::answer_checkers()?;
+    toolbox::folder()?;
+    toolbox::installed_system()?;
+    controller::tools()?;
+    Ok(())
+}
+
+fn prepare_programs() -> Result<()> {
     etcd()?;
     ipxe()?;
     promtool()?;
-    installers::installer_root()?;
-    installers::answer_checkers()?;
     openstack::folder()?;
     peers::folder()?;
     peers::haproxy()?;
     peers::ipmi_sim()?;
-    toolbox::folder()?;
-    toolbox::installed_system()?;
-    controller::tools()?;
     libvirt_archive()?;
-    live_system()?;
     vsphere_simulator()?;
     Ok(())
 }

@@ -1,9 +1,7 @@
 //! Stories of real firmware, kernels and kubeadm, in virtual machines.
 
-mod accidents;
 mod bad_orders;
 mod full;
-mod kickstart;
 mod main_job;
 mod package;
 mod story;

@@ -1,5 +1,6 @@
 //! Stories too slow for every change.
 
+mod accidents;
 mod coreos;
 mod debian_family;
 mod discovery;
@@ -8,6 +9,7 @@ mod doctor;
 mod firmware;
 mod host_network;
 mod images;
+mod kickstart;
 mod networks;
 mod new_cluster;
 mod package;

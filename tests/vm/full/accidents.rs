@@ -7,7 +7,7 @@ use crate::story::*;
 
 #[test]
 fn a_reboot_in_mid_install_fails_and_is_not_wiped_again() -> Result<()> {
-    skip_unless_enabled!();
+    skip_unless_enabled!(full);
     Lab::run(|lab| {
         let daemon = lab.muster(muster(), &Site::new(Guest::Base).profile("timeouts = { reboot = \"15s\" }"))?;
         let disk = lab.blank_disk("SYSTEM", 4096)?;
@@ -32,7 +32,7 @@ fn a_reboot_in_mid_install_fails_and_is_not_wiped_again() -> Result<()> {
 
 #[test]
 fn a_lost_completed_still_ends_installed_once() -> Result<()> {
-    skip_unless_enabled!();
+    skip_unless_enabled!(full);
     Lab::run(|lab| {
         let mut daemon = lab.muster(muster(), &Site::new(Guest::Base))?;
         let disk = lab.blank_disk("SYSTEM", 4096)?;

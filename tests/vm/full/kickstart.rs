@@ -33,7 +33,7 @@ fn ways_to_log_in(lab: &Lab, address: Ipv4Addr) -> Result<String> {
 
 #[test]
 fn pre_onerror_and_post_carry_a_machine_through_a_failure_to_installed() -> Result<()> {
-    skip_unless_enabled!();
+    skip_unless_enabled!(full);
     let (live, payload) = (live_system()?, fs::read(Guest::Base.image()?.path)?);
     Lab::run(|lab| {
         let stand_in = overlay(lab.directory(), &[("stand-in", 0o755, include_str!("anaconda.sh"))])?;

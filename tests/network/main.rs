@@ -2,6 +2,7 @@
 
 mod balancer;
 mod clients;
+mod clock;
 mod dashboard;
 mod dhcp;
 mod discovery;

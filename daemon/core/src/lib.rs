@@ -16,5 +16,7 @@ pub mod name;
 pub mod power;
 pub mod schema;
 pub mod secret;
+#[cfg(test)]
+mod simulation;
 pub mod text;
 pub mod trail;

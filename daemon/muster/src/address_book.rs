@@ -66,6 +66,11 @@ impl AddressBook {
     pub fn apply(&self, change: &Change) {
         match change {
             Change::Put(lease) => self.write().lease(lease),
+            Change::Prolong { address, until } => {
+                if let Some(occupant) = self.write().occupants.get_mut(address) {
+                    occupant.until = occupant.until.max(*until);
+                }
+            }
             Change::End { address, .. } | Change::Remove(address) => self.write().vacate(*address),
         }
     }

@@ -33,6 +33,11 @@ pub enum Change {
         address: Ipv4Addr,
         at: Timestamp,
     },
+    /// The clock was set forward, and the lease keeps the time that it had left.
+    Prolong {
+        address: Ipv4Addr,
+        until: Timestamp,
+    },
     Remove(Ipv4Addr),
 }
 
@@ -113,6 +118,17 @@ impl Pool {
 
     pub fn into_bindings(self) -> impl Iterator<Item = (Ipv4Addr, Binding)> {
         self.bindings.into_iter()
+    }
+
+    /// Lets `edit` move the end of any binding.
+    pub fn move_ends(&mut self, mut edit: impl FnMut(Ipv4Addr, &mut Binding)) {
+        for (address, binding) in &mut self.bindings {
+            let is_listed = self.by_end.remove(&(binding.until, *address));
+            edit(*address, binding);
+            if is_listed {
+                self.by_end.insert((binding.until, *address));
+            }
+        }
     }
 
     pub fn usage(&self, now: Timestamp) -> Usage {

@@ -15,6 +15,9 @@ use super::{
 };
 use crate::{firmware::Loader, lifecycle::Netboot, mac::MacAddr, name::NetworkName};
 
+/// In place of the `lease_time` of a network that is not present.
+const DORMANT_LEASE_TIME: Duration = Duration::from_hours(24);
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Decision {
     /// To be stored in the order of the decisions, and before `reply` is sent.
@@ -79,6 +82,29 @@ impl Server {
             Some(index) => self.pools[index].bind(lease.address, binding),
             None => self.dormant.push((lease.address, binding)),
         }
+    }
+
+    /// Clients count their leases by clocks of their own, so each keeps the time that it had left.
+    ///
+    /// That is at most one lease time: to a clock that was years behind, a lease from before it went
+    /// wrong seemed to have years left.
+    pub fn clock_set_forward(&mut self, from: Timestamp, to: Timestamp) -> Vec<Change> {
+        let mut changes = Vec::new();
+        let mut prolong = |address, binding: &mut Binding, most: Duration| {
+            let Ok(left) = Duration::try_from(binding.until.duration_since(from)) else { return };
+            let until = to.checked_add(left.min(most)).unwrap_or(Timestamp::MAX);
+            if !left.is_zero() && until > binding.until {
+                binding.until = until;
+                if matches!(binding.holder, Holder::Leased(_)) {
+                    changes.push(Change::Prolong { address, until });
+                }
+            }
+        };
+        for (scope, pool) in self.plan.scopes.iter().zip(&mut self.pools) {
+            pool.move_ends(|address, binding| prolong(address, binding, scope.lease_time));
+        }
+        self.dormant.iter_mut().for_each(|(address, binding)| prolong(*address, binding, DORMANT_LEASE_TIME));
+        changes
     }
 
     /// `netboot` is what the client's machine would be told to boot.

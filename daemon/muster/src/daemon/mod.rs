@@ -48,6 +48,7 @@ pub async fn serve(config: Config) -> anyhow::Result<()> {
     let socket = claim::socket(&config.server.socket)?;
     let balancer = balancer::start(app.clone()).context("cannot start the load balancer")?;
     tokio::spawn(prepare::run(app.clone()));
+    tokio::spawn(app.dhcp.clone().watch_clock());
     tokio::spawn(retention::run(app.clone()));
     tokio::spawn(cluster::look_after(app.clone()));
     tokio::spawn(crate::openshift::look_after(app.clone()));

@@ -5,6 +5,7 @@ use std::{
     net::{Ipv4Addr, SocketAddrV4},
 };
 
+use jiff::Timestamp;
 use muster_core::dhcp::{Boot, ClientId, Grant, NoBoot, Reason};
 use tracing::{debug, error, field::display, info, warn};
 
@@ -38,6 +39,10 @@ pub(super) fn other_boot_file(client: &ClientId, server: Ipv4Addr, file: &str) {
         topic = "",
         "the DHCP server at {server} tells it to boot {file}, which wins over a proxy; remove that there"
     );
+}
+
+pub(super) fn clock_set_forward(from: Timestamp, leases: usize) {
+    info!("the clock has been set forward from {from:.0}; leases that keep the time they had left: {leases}");
 }
 
 pub(super) fn overloaded() {

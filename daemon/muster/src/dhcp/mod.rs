@@ -1,5 +1,6 @@
 //! The DHCP server and proxy: sockets and the store round [`muster_core::dhcp`].
 
+mod clock;
 mod journal;
 mod listen;
 mod outlet;
@@ -17,7 +18,10 @@ use muster_core::{
 };
 use tokio::{net::UdpSocket, sync::mpsc};
 
-use self::outlet::{Outcome, Outlet};
+use self::{
+    clock::Reading,
+    outlet::{Outcome, Outlet, Waiting},
+};
 pub use self::{
     outlet::Surroundings,
     plan::{Interface, interfaces, plan},
@@ -31,7 +35,9 @@ const MAX_WAITING: usize = 1024;
 #[derive(Clone)]
 pub struct Dhcp {
     server: Arc<Mutex<Server>>,
-    waiting: mpsc::Sender<Outcome>,
+    /// Locked only under `server`.
+    last_reading: Arc<Mutex<Reading>>,
+    waiting: mpsc::Sender<Waiting>,
     outlet: Arc<Outlet>,
 }
 
@@ -41,7 +47,8 @@ impl Dhcp {
         let (waiting, queue) = mpsc::channel(MAX_WAITING);
         let outlet = Arc::new(Outlet::new(surroundings));
         tokio::spawn(outlet.clone().commit(queue));
-        Self { server: Arc::new(Mutex::new(Server::new(stored))), waiting, outlet }
+        let last_reading = Arc::new(Mutex::new(Reading::take()));
+        Self { server: Arc::new(Mutex::new(Server::new(stored))), last_reading, waiting, outlet }
     }
 
     pub fn set_plan(&self, plan: Plan) {
@@ -86,20 +93,21 @@ impl Dhcp {
             COUNTERS.dhcp_decisions.count("overloaded");
             return None;
         };
-        let (now, machine) = (Timestamp::now(), self.outlet.machine(&request.client));
+        let machine = self.outlet.machine(&request.client);
         let netboot = machine.as_ref().map_or(Netboot::Disk, |machine| {
-            self.outlet.around.tracker.record(&machine.name).netboot(&declared(machine), now)
+            self.outlet.around.tracker.record(&machine.name).netboot(&declared(machine), Timestamp::now())
         });
         let mut server = self.server();
-        let decision = server.decide(request, arrival, netboot, now);
-        let reason = decision.reason.clone();
+        let now = self.now(&mut server)?;
+        let mut decision = server.decide(request, arrival, netboot, now);
+        let (reason, changes) = (decision.reason.clone(), std::mem::take(&mut decision.changes));
         let outcome = Outcome { decision, client: request.client.clone(), asker: request.asker(), machine, socket };
-        if outcome.decision.changes.is_empty() {
+        if changes.is_empty() {
             drop(server);
             self.outlet.carry_out(outcome);
         } else {
             // Still under the lock, so that the store sees changes in the order they were made.
-            place.send(outcome);
+            place.send(Waiting { changes, outcome: Some(outcome) });
         }
         Some(reason)
     }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use muster_core::{
-    dhcp::{Asker, ClientId, Decision, NoBoot, Reason},
+    dhcp::{Asker, Change, ClientId, Decision, NoBoot, Reason},
     lifecycle::Input,
     trail::Step,
 };
@@ -46,6 +46,12 @@ pub(super) struct Outcome {
     pub socket: Weak<UdpSocket>,
 }
 
+/// For the store, and what follows once it is there.
+pub(super) struct Waiting {
+    pub changes: Vec<Change>,
+    pub outcome: Option<Outcome>,
+}
+
 pub(super) struct Outlet {
     pub around: Surroundings,
     errands: Arc<Semaphore>,
@@ -74,10 +80,10 @@ impl Outlet {
     }
 
     /// All that is decided during one commit goes into the next.
-    pub async fn commit(self: Arc<Self>, mut queue: mpsc::Receiver<Outcome>) {
+    pub async fn commit(self: Arc<Self>, mut queue: mpsc::Receiver<Waiting>) {
         let mut batch = Vec::new();
         while queue.recv_many(&mut batch, MAX_WAITING).await > 0 {
-            let changes: Vec<_> = batch.iter_mut().flat_map(|it| std::mem::take(&mut it.decision.changes)).collect();
+            let changes: Vec<_> = batch.iter_mut().flat_map(|it| std::mem::take(&mut it.changes)).collect();
             let stored = self
                 .around
                 .store
@@ -85,11 +91,14 @@ impl Outlet {
             match stored.await {
                 Ok(changes) => {
                     changes.iter().for_each(|change| self.around.book.apply(change));
-                    batch.drain(..).for_each(|outcome| self.carry_out(outcome));
+                    batch.drain(..).filter_map(|it| it.outcome).for_each(|outcome| self.carry_out(outcome));
                 }
                 Err(error) => {
                     journal::not_stored(&error);
-                    batch.drain(..).for_each(|_| COUNTERS.dhcp_decisions.count("not-stored"));
+                    batch
+                        .drain(..)
+                        .filter_map(|it| it.outcome)
+                        .for_each(|_| COUNTERS.dhcp_decisions.count("not-stored"));
                 }
             }
         }

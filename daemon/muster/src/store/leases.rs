@@ -64,6 +64,9 @@ pub fn apply(db: &Connection, change: &Change) -> rusqlite::Result<()> {
         Change::End { address, at } => db
             .prepare_cached("UPDATE leases SET expires = min(expires, ?2) WHERE ip = ?1")?
             .execute(params![address.to_bits(), at.as_millisecond()]),
+        Change::Prolong { address, until } => db
+            .prepare_cached("UPDATE leases SET expires = ?2 WHERE ip = ?1")?
+            .execute(params![address.to_bits(), until.as_millisecond()]),
         Change::Remove(address) => db.prepare_cached("DELETE FROM leases WHERE ip = ?1")?.execute([address.to_bits()]),
     }
     .map(drop)

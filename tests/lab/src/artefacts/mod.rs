@@ -28,7 +28,7 @@ use anyhow::Result;
 pub use arm64::arm64_ramdisk;
 pub(crate) use containers::{ContainerImage, container_images, registry_program};
 pub(crate) use controller::unpack_controller;
-use debian::DEBIAN_13;
+use debian::{DEBIAN_12, DEBIAN_13};
 pub use firewalls::firewalls;
 pub use guest::{Guest, GuestImage};
 pub use installers::{debian_installer, filled_target};
@@ -49,6 +49,12 @@ pub use toolbox::Toolbox;
 /// etcd 3.5. Debian 12's 3.4 breaks the API server's watches.
 pub fn etcd() -> Result<PathBuf> {
     Ok(DEBIAN_13.files_of("etcd", &["etcd-server"], &[("usr/bin/etcd", "etcd")])?.join("etcd"))
+}
+
+/// Preloaded, it lets one process see another time. Debian 12's, since it must suit the host's C library.
+pub fn libfaketime() -> Result<PathBuf> {
+    let library = ("usr/lib/x86_64-linux-gnu/faketime/libfaketimeMT.so.1", "libfaketime.so");
+    Ok(DEBIAN_12.files_of("libfaketime", &["libfaketime"], &[library])?.join(library.1))
 }
 
 pub fn promtool() -> Result<PathBuf> {
@@ -79,6 +85,7 @@ fn prepare_programs() -> Result<()> {
     etcd()?;
     ipxe()?;
     promtool()?;
+    libfaketime()?;
     openstack::folder()?;
     peers::folder()?;
     peers::haproxy()?;

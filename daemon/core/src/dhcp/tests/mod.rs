@@ -2,6 +2,7 @@
 
 mod booting;
 mod captures;
+mod clock;
 mod extras;
 mod leasing;
 mod loaders;
@@ -10,8 +11,9 @@ mod probing;
 mod properties;
 mod proxy;
 mod reservations;
+mod room;
 
-use std::{net::Ipv4Addr, time::Duration};
+use std::{collections::BTreeMap, net::Ipv4Addr, time::Duration};
 
 use jiff::Timestamp;
 
@@ -89,6 +91,20 @@ fn host(reserved: Option<Ipv4Addr>) -> Host {
     }
 }
 
+type Stored = BTreeMap<Ipv4Addr, Lease>;
+
+fn store(stored: &mut Stored, changes: Vec<Change>) {
+    for change in changes {
+        match change {
+            Change::Put(lease) => drop(stored.insert(lease.address, lease)),
+            Change::End { address, at: end } | Change::Prolong { address, until: end } => {
+                stored.entry(address).and_modify(|lease| lease.expires = end);
+            }
+            Change::Remove(address) => drop(stored.remove(&address)),
+        }
+    }
+}
+
 struct Bench {
     server: Server,
     plan: Plan,
@@ -124,6 +140,18 @@ impl Bench {
         change(&mut self.plan);
         self.server.set_plan(self.plan.clone());
         self
+    }
+
+    fn restart(&mut self, stored: &Stored) {
+        self.server = Server::new(stored.values().cloned());
+        self.edit(|_| {});
+    }
+
+    /// Sets the server's clock forward, though no time passes.
+    fn set_forward(&mut self, by: Duration) -> Vec<Change> {
+        let from = self.now;
+        self.now += by;
+        self.server.clock_set_forward(from, self.now)
     }
 
     fn declare(&mut self, mac: MacAddr, reserved: Option<Ipv4Addr>) -> &mut Self {

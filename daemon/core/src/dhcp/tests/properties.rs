@@ -37,7 +37,7 @@ fn step() -> impl Strategy<Value = Step> {
 /// The server, its store, and what each client believes from the packets that reached it.
 struct World {
     bench: Bench,
-    stored: HashMap<Ipv4Addr, Lease>,
+    stored: Stored,
     beliefs: HashMap<MacAddr, (Ipv4Addr, Timestamp)>,
 }
 
@@ -58,10 +58,10 @@ impl World {
             (Step::Renew | Step::Release | Step::Decline, None) => return,
             (Step::Wait(seconds), _) => return self.wait(seconds),
             (Step::Reserve(last), _) => return self.reserve(client, last.map(ip)),
-            (Step::Restart, _) => return self.restart(),
+            (Step::Restart, _) => return self.bench.restart(&self.stored),
         };
         let decision = self.bench.send(packet);
-        decision.changes.into_iter().for_each(|change| self.store(change));
+        store(&mut self.stored, decision.changes);
         if let Some(reply) = decision.reply.filter(|_| !reply_is_lost) {
             self.hear(client, &Seen(reply));
         }
@@ -74,19 +74,6 @@ impl World {
 
     fn reserve(&mut self, client: MacAddr, address: Option<Ipv4Addr>) {
         self.bench.edit(|plan| plan.hosts.retain(|_, host| host.reserved != address)).declare(client, address);
-    }
-
-    fn restart(&mut self) {
-        self.bench.server = Server::new(self.stored.values().cloned());
-        self.bench.edit(|_| {});
-    }
-
-    fn store(&mut self, change: Change) {
-        match change {
-            Change::Put(lease) => drop(self.stored.insert(lease.address, lease)),
-            Change::End { address, at } => drop(self.stored.entry(address).and_modify(|lease| lease.expires = at)),
-            Change::Remove(address) => drop(self.stored.remove(&address)),
-        }
     }
 
     fn hear(&mut self, client: MacAddr, reply: &Seen) {
@@ -125,7 +112,7 @@ proptest! {
 
     #[test]
     fn no_address_ever_has_two_holders(steps in vec((0..CLIENTS, step(), prop::bool::weighted(0.2)), 1..150)) {
-        let mut world = World { bench: Bench::new(), stored: HashMap::new(), beliefs: HashMap::new() };
+        let mut world = World { bench: Bench::new(), stored: Stored::new(), beliefs: HashMap::new() };
         for (client, step, reply_is_lost) in steps {
             world.take(mac(client), step, reply_is_lost);
         }

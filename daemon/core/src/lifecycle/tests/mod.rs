@@ -10,6 +10,7 @@ mod marked;
 mod power;
 mod random;
 mod rescue;
+mod room;
 mod seats;
 mod second_thoughts;
 mod steps;

@@ -1,6 +1,5 @@
 //! Stories of real firmware, kernels and kubeadm, in virtual machines.
 
-mod bad_orders;
 mod full;
 mod main_job;
 mod package;

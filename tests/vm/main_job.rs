@@ -55,7 +55,7 @@ fn crash_in(daemon: &mut Daemon, state: &str) -> Result<()> {
 
 #[test]
 fn kill_9_in_each_state_and_the_machine_still_joins_installed_once() -> Result<()> {
-    skip_unless_enabled!();
+    skip_unless_enabled!(full);
     Lab::run(|lab| {
         const MEMBER: &str = "cluster = \"demo\"\nrole = \"worker\"";
         let cluster = lab.control_plane()?;

@@ -1,6 +1,7 @@
 //! Stories too slow for every change.
 
 mod accidents;
+mod bad_orders;
 mod coreos;
 mod debian_family;
 mod discovery;

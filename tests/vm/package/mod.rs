@@ -17,7 +17,7 @@ use crate::story::PATIENCE;
 
 #[test]
 fn the_rpm_installs_netboots_a_machine_in_its_sandbox_and_upgrades_with_nothing_lost() -> Result<()> {
-    skip_unless_enabled!();
+    skip_unless_enabled!(full);
     let workshop = Workshop::new()?;
     let (first, second) = (workshop.rpm("a")?, workshop.rpm("b")?);
     Lab::run(|lab| {

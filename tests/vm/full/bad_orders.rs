@@ -21,7 +21,7 @@ fn place(daemon: &Daemon, number: usize, change: &str) -> Result<()> {
 
 #[test]
 fn the_runtime_refuses_wrong_orders_and_a_damaged_image() -> Result<()> {
-    skip_unless_enabled!();
+    skip_unless_enabled!(full);
     Lab::run(|lab| {
         let daemon = lab.muster(muster(), &Site::new(Guest::Base).machine("disk = \"/dev/vda\""))?;
         let disk = lab.blank_disk("SYSTEM", DISK_MIB)?;

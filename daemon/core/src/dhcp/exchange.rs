@@ -6,7 +6,7 @@ use dhcproto::v4::{MessageType, OptionCode};
 use jiff::Timestamp;
 
 use super::{
-    Asker, Change, Decision, Grant, Host, Lease, Plan, Reason, Refusal, Reply, Request, Scope,
+    Asker, Change, ClientId, Decision, Grant, Host, Lease, Plan, Reason, Refusal, Reply, Request, Scope,
     boot::Booter,
     is_host_address,
     pool::{Binding, Holder, Pool},
@@ -59,7 +59,7 @@ impl<'a> Exchange<'a> {
     fn discover(&mut self) -> Answer {
         let wishes = [self.reservation(), self.known_address(), self.request.requested_address()];
         let wished = wishes.into_iter().flatten().find(|address| self.check(*address).is_ok());
-        let address = wished.or_else(|| self.pool.find_free(self.now));
+        let address = wished.or_else(|| self.pool.find_free(self.now)).or_else(|| self.offered_to_stranger());
         // A client that starts afresh has stopped using its old address.
         self.leave_all_but(address);
         let Some(address) = address else {
@@ -85,6 +85,12 @@ impl<'a> Exchange<'a> {
         self.pool.bind(address, binding);
         let grant = self.grant(address);
         (self.granting_reply(MessageType::Offer, &grant), Reason::Offered(grant))
+    }
+
+    /// For a declared card. Made-up MACs can keep a whole range on offer, and an offer is no promise.
+    fn offered_to_stranger(&self) -> Option<Ipv4Addr> {
+        let is_stranger = |client: &ClientId| client.mac().is_none_or(|mac| !self.plan.hosts.contains_key(&mac));
+        self.host.and_then(|_| self.pool.find_offered(self.after(OFFER_HOLD), is_stranger))
     }
 
     fn withdraw_offer(&mut self, chosen: Ipv4Addr) -> Answer {

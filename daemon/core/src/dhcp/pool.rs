@@ -187,6 +187,15 @@ impl Pool {
         self.by_end.first().filter(|(until, _)| *until <= now).map(|(_, address)| *address)
     }
 
+    /// The offer that ends first, by `latest` at most, among those to clients that `may_lose` it.
+    pub fn find_offered(&self, latest: Timestamp, may_lose: impl Fn(&ClientId) -> bool) -> Option<Ipv4Addr> {
+        let mut ending = self.by_end.iter().take_while(|(until, _)| *until <= latest).map(|(_, address)| *address);
+        ending.find(|address| match self.bindings.get(address).map(|binding| &binding.holder) {
+            Some(Holder::Probing(client) | Holder::Offered(client)) => may_lose(client),
+            _ => false,
+        })
+    }
+
     pub fn bind(&mut self, address: Ipv4Addr, binding: Binding) {
         if let Some(old) = self.bindings.remove(&address) {
             self.by_end.remove(&(old.until, address));

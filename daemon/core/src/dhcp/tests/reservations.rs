@@ -90,3 +90,15 @@ fn on_a_shared_wire_a_reservation_picks_its_network() {
     assert_eq!((offer.address(), offer.0.from), (reserved, address));
     assert_eq!(bench.offer(mac(2)), Some(ip(100)));
 }
+
+#[test]
+fn in_a_full_range_a_declared_card_takes_a_strangers_offer_but_no_lease_and_no_other_machines_offer() {
+    let mut bench = Bench::new();
+    bench.declare(mac(1), None).declare(mac(2), None).declare(mac(3), None);
+    bench.lease(mac(7));
+    let (declared, strangers) = (bench.offer(mac(1)), bench.offer(mac(8)));
+    assert!(declared.is_some() && strangers.is_some());
+    assert_eq!([bench.offer(mac(9)), bench.offer(mac(2)), bench.offer(mac(3))], [None, strangers, None]);
+    assert_eq!(bench.ask(Packet::select(mac(8), strangers.unwrap())).kind(), NAK);
+    assert_eq!(bench.ask(Packet::select(mac(2), strangers.unwrap())).kind(), ACK);
+}

@@ -1,15 +1,15 @@
-# Everything is built as the calling user, in the dev profile, so that the demo and the tests share one build.
+# Everything is built as the calling user, and but for the benchmarks in the dev profile, so that the demo and the tests share one build.
 # Only the lab's programs run as root.
 
 BIN := $(or $(CARGO_TARGET_DIR),target)/debug
 # Cargo would look for a job server that make does not pass on.
 RUN_CARGO := MAKEFLAGS= MFLAGS= cargo
-CARGO_TEST := $(RUN_CARGO) test --workspace --no-fail-fast \
-	--config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/run-test.sh"]'
+RUNNER := --config 'target."cfg(unix)".runner = ["$(CURDIR)/scripts/run-test.sh"]'
+CARGO_TEST := $(RUN_CARGO) test --workspace --no-fail-fast $(RUNNER)
 # Making the guest images and compiling take minutes each, and neither needs the other.
 TOGETHER := $(MAKE) --no-print-directory -j2
 
-.PHONY: demo test test-full rpm lint setup artefacts preparer programs test-programs
+.PHONY: demo test test-full bench rpm lint setup artefacts preparer programs test-programs
 .SILENT:
 
 demo: setup
@@ -24,6 +24,10 @@ test-full:
 	scripts/setup.sh full
 	$(TOGETHER) artefacts test-programs
 	MUSTER_LAB=1 MUSTER_LAB_FULL=1 $(CARGO_TEST)
+
+# ONLY="tftp http" chooses among them.
+bench: setup
+	$(RUN_CARGO) bench --package muster --bench bench $(RUNNER) -- $(ONLY)
 
 rpm:
 	scripts/setup.sh rpm

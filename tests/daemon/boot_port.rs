@@ -8,6 +8,30 @@ use crate::rig::{KERNEL, Rig};
 const KERNEL_PATH: &str = "/_/machines/own/boot/kernel";
 
 #[test]
+fn files_of_many_parts_ranges_and_texts_follow_each_other_on_one_connection() -> Result<()> {
+    skip_unless_enabled!();
+    let rig = Rig::new()?;
+    let kernel: String = (0..700_000).map(|number| format!("{number:07} ")).collect();
+    rig.write("kernel", &kernel)?;
+    let get = |method: &str, header: &str| {
+        format!("{method} /_/machines/own/boot/kernel HTTP/1.1\r\nHost: a\r\n{header}\r\n")
+    };
+    let key = "GET /_/ssh-key.pub HTTP/1.1\r\nHost: a\r\n\r\n".to_owned();
+    let requests = [
+        get("HEAD", ""),
+        get("GET", "Range: bytes=5-20\r\n"),
+        key,
+        get("GET", ""),
+        get("GET", "Range: bytes=3000001-\r\nConnection: close\r\n"),
+    ];
+    let answers = rig.own.exchange(requests.concat().as_bytes())?;
+    let bodies = Vec::from_iter(answers.split("HTTP/1.1 ").filter_map(|answer| Some(answer.split_once("\r\n\r\n")?.1)));
+    assert!(bodies.len() == 5 && bodies[2].starts_with("ssh-ed25519"));
+    assert!([bodies[0], bodies[1], bodies[3], bodies[4]] == ["", &kernel[5..21], &kernel, &kernel[3_000_001..]]);
+    Ok(())
+}
+
+#[test]
 fn head_then_get_work_on_one_connection_with_title_case_lengths() -> Result<()> {
     skip_unless_enabled!();
     let rig = Rig::new()?;

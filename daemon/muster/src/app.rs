@@ -210,6 +210,11 @@ impl App {
         declared.map(ClientId::Mac).or_else(|| self.book.client_at(address)).or(neighbour.map(ClientId::Mac))
     }
 
+    pub fn is_machine_at(&self, address: Ipv4Addr) -> bool {
+        let card = self.client_at(address).and_then(|client| client.mac());
+        card.is_some_and(|card| self.config().machines_by_mac.contains_key(&card))
+    }
+
     /// Reserved addresses first, then those that it has by DHCP.
     pub fn addresses(&self, machine: &Machine) -> Vec<Ipv4Addr> {
         self.book.addresses_of(machine)

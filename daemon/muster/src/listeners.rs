@@ -33,7 +33,7 @@ use crate::{
     dns::NameServer,
     http::BootPort,
     journal::MessageId,
-    net::{Layout, LinkWatcher, sockets},
+    net::{Layout, LinkWatcher, lanes, sockets},
     tftp::Tftp,
 };
 
@@ -197,6 +197,12 @@ impl Listeners {
                 continue;
             }
             let (port, transfers) = (listener.port(), TaskTracker::new());
+            // Its sockets and its task belong to the runtime that is entered.
+            let _lane = match listener {
+                Listener::Dhcp(_) | Listener::ProxyPort(_) => Some(lanes::DHCP.enter()),
+                Listener::Tftp { .. } => Some(lanes::TFTP.enter()),
+                Listener::Dns { .. } | Listener::Http { .. } => None,
+            };
             match self.bind(&listener, transfers.clone()) {
                 Ok(server) => {
                     info!("serving {port}");
@@ -232,7 +238,7 @@ impl Listeners {
                 self.dns.clone().serve(sockets::dns(at, port)?, sockets::tcp(at, port)?, at.address).boxed()
             }
             Listener::Tftp { at, max_block } => {
-                self.tftp.clone().serve(sockets::tftp(at, port)?, at, *max_block, transfers).boxed()
+                self.tftp.clone().serve(sockets::tftp(at, port)?, at, *max_block, transfers)?.boxed()
             }
             Listener::Http { at, .. } => self.http.clone().serve(sockets::tcp(at, port)?).boxed(),
         })

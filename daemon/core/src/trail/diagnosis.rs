@@ -68,6 +68,16 @@ pub fn diagnose(boot: &[Entry], has_initrd: bool) -> Finding {
         Step::Dhcp { reason, .. } => after_dhcp(reason, boot),
         Step::Fetch { channel, file, outcome } => match outcome {
             Outcome::Sent => after_file(file, *channel, has_initrd, boot.split_at(index)),
+            Outcome::Mirrored(mirror) => {
+                let Finding { cause, why, next, .. } = after_file(file, *channel, has_initrd, boot.split_at(index));
+                let stopped = format!("it was sent to {mirror} for {file}, and asked for nothing after");
+                finding(
+                    cause,
+                    stopped,
+                    format!("it cannot reach that mirror; or {why}"),
+                    format!("look for it in the mirror's log; then {next}"),
+                )
+            }
             Outcome::Told(netboot) => after_script(*netboot),
             Outcome::Begun | Outcome::Broken { .. } => in_transfer(&boot[index].step, *channel),
             Outcome::NotFound => not_found(file, &boot[..index]),
@@ -94,7 +104,7 @@ fn telling_step(boot: &[Entry]) -> Option<usize> {
     let is_on_its_way = match step {
         Step::Dhcp { reason, .. } => reason.boot().is_some_and(Result::is_ok),
         Step::Fetch { outcome, .. } => {
-            matches!(outcome, Outcome::Sent | Outcome::Told(Netboot::Runtime | Netboot::Rescue))
+            matches!(outcome, Outcome::Sent | Outcome::Mirrored(_) | Outcome::Told(Netboot::Runtime | Netboot::Rescue))
         }
         _ => false,
     };

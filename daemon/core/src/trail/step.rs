@@ -57,6 +57,8 @@ pub enum File {
 pub enum Outcome {
     Begun,
     Sent,
+    /// It was redirected to this server.
+    Mirrored(String),
     Broken {
         sent: u64,
         total: u64,
@@ -89,6 +91,7 @@ impl fmt::Display for Step {
             Self::Fetch { file, outcome, .. } => match (file, outcome) {
                 (_, Outcome::Begun) => write!(out, "began to fetch {file}"),
                 (_, Outcome::Sent) => write!(out, "fetched {file}"),
+                (_, Outcome::Mirrored(mirror)) => write!(out, "was sent to {mirror} for {file}"),
                 (_, Outcome::Broken { sent, total }) => {
                     write!(out, "stopped fetching {file} at {} of {}", byte_size(*sent), byte_size(*total))
                 }

@@ -27,6 +27,11 @@ impl Download {
         self.visit.note(self.file.clone(), Outcome::Begun);
     }
 
+    /// In place of [`Self::begin`].
+    pub fn leave_to(self, mirror: String) {
+        self.visit.note(self.file.clone(), Outcome::Mirrored(mirror));
+    }
+
     pub fn advance(&mut self, bytes: usize) {
         self.sent += bytes as u64;
         if self.total.take_if(|total| self.sent >= *total).is_some() {

@@ -31,7 +31,7 @@ impl Visit {
                 let id = if is_of_image { MessageId::ImageUnusable } else { MessageId::CannotNetboot };
                 warn!(mac, ip, stage, %id, topic = stage, "{step}");
             }
-            (_, Outcome::TurnedAway(_)) => info!(mac, ip, stage, "{step}"),
+            (_, Outcome::TurnedAway(_) | Outcome::Mirrored(_)) => info!(mac, ip, stage, "{step}"),
             (File::Loader(loader), Outcome::NotFound) => {
                 let (id, mend) = (MessageId::MissingLoader, loaders::how_to_get(*loader));
                 warn!(mac, ip, stage, %id, topic = %loader, "{step}; {mend}");

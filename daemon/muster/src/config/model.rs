@@ -97,6 +97,8 @@ pub struct Network {
     /// Nobody asked for DNS by name, so muster does without if another program has the port.
     pub dns_is_optional: bool,
     pub tftp_block_size: Option<u16>,
+    /// A web server or cache that sends its machines the large files.
+    pub mirror: Option<Url>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

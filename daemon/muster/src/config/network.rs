@@ -4,6 +4,7 @@ use std::{net::Ipv4Addr, ops::RangeInclusive, time::Duration};
 
 use ipnet::Ipv4Net;
 use muster_core::{dhcp::Services, name::NetworkName};
+use url::Url;
 
 use super::{
     DhcpMode, Network,
@@ -19,7 +20,7 @@ const SHAPE: Shape = Shape {
     kind: "network",
     example: "[network.NAME]",
     keys: &[
-        &["interface", "subnet", "dhcp", "gateway", "services", "tftp_block_size", "discovery"],
+        &["interface", "subnet", "dhcp", "gateway", "services", "tftp_block_size", "discovery", "mirror"],
         &["range", "dns", "lease_time", "dhcp_options", "probe"],
     ],
 };
@@ -44,6 +45,7 @@ pub fn read<'a>(name: Checked<NetworkName>, value: Value<'a>, addresses: &mut Ad
     let discovery = table.optional("discovery", Value::boolean);
     let services = table.optional("services", services);
     let tftp_block_size = table.optional("tftp_block_size", |size| size.number(512..=65_464));
+    let mirror = table.optional("mirror", mirror);
 
     addresses.add_network(Footprint {
         name: value.key,
@@ -73,6 +75,7 @@ pub fn read<'a>(name: Checked<NetworkName>, value: Value<'a>, addresses: &mut Ad
         services: services?.unwrap_or(Services::ALL),
         dns_is_optional: services?.is_none(),
         tftp_block_size: tftp_block_size?,
+        mirror: mirror?,
     })
 }
 
@@ -82,6 +85,20 @@ impl Network {
         (self.interface.is_none() && self.gateway.is_none() && self.dhcp == DhcpMode::Server).then(|| {
             format!("network {} is relayed and has no `gateway`, so its machines cannot reach muster", self.name)
         })
+    }
+}
+
+/// The value is not quoted, since it may hold a password.
+fn mirror(value: Value) -> Checked<Url> {
+    let mend = "write it as in \"http://192.168.26.5:8080\"";
+    match Url::parse(value.text()?) {
+        Ok(url) if url.scheme() == "https" => Err(value.refuse("most loaders cannot fetch by HTTPS", mend)),
+        Ok(url) if url.scheme() == "http" => {
+            let is_bare = url.username().is_empty() && url.password().or(url.query()).or(url.fragment()).is_none();
+            let cause = "a mirror's URL goes to anyone on its network, and takes no login, query or fragment";
+            is_bare.then_some(url).ok_or_else(|| value.refuse(cause, mend))
+        }
+        _ => Err(value.refuse("this is not the URL of a web server", mend)),
     }
 }
 

@@ -82,7 +82,10 @@ impl Listener {
             debug!(mac = %request.client, stage = "dhcp", "firmware with UUID {uuid} on {}", self.interface.name());
         }
         match self.answer(&request, envelope) {
-            Some(Reason::Probing(address)) => self.dhcp.outlet.spawn(self.clone().probe(request, envelope, address)),
+            Some(Reason::Probing(address)) => {
+                let is_for_machine = self.dhcp.outlet.machine(&request.client).is_some();
+                self.dhcp.outlet.spawn(is_for_machine, self.clone().probe(request, envelope, address))
+            }
             Some(Reason::ChoseOtherServer(server)) => {
                 self.dhcp.outlet.around.witness.rival(server, self.interface.name())
             }

@@ -26,10 +26,12 @@ pub use self::{
     outlet::Surroundings,
     plan::{Interface, interfaces, plan},
 };
-use crate::{metrics::COUNTERS, tracker::declared};
+use crate::{metrics::COUNTERS, net::lanes, tracker::declared};
 
 /// Beyond this many decisions waiting for the disk, requests are dropped; their clients repeat them.
-const MAX_WAITING: usize = 1024;
+const MAX_WAITING: usize = 2048;
+/// Of those places, and of the errands, so many are not for undeclared clients.
+const KEPT_FOR_MACHINES: usize = 1024;
 
 /// One for all interfaces, since a relayed network can be reached through several.
 #[derive(Clone)]
@@ -46,7 +48,7 @@ impl Dhcp {
     pub fn new(stored: Vec<Lease>, surroundings: Surroundings) -> Self {
         let (waiting, queue) = mpsc::channel(MAX_WAITING);
         let outlet = Arc::new(Outlet::new(surroundings));
-        tokio::spawn(outlet.clone().commit(queue));
+        lanes::DHCP.spawn(outlet.clone().commit(queue));
         let last_reading = Arc::new(Mutex::new(Reading::take()));
         Self { server: Arc::new(Mutex::new(Server::new(stored))), last_reading, waiting, outlet }
     }
@@ -87,13 +89,14 @@ impl Dhcp {
 
     /// Decides, and sees to what follows.
     fn answer(&self, request: &Request, arrival: Arrival<'_>, socket: Weak<UdpSocket>) -> Option<Reason> {
+        let machine = self.outlet.machine(&request.client);
+        let may_wait = machine.is_some() || self.waiting.capacity() > KEPT_FOR_MACHINES;
         // The place is taken first: a decision, once made, must reach the store.
-        let Ok(place) = self.waiting.try_reserve() else {
+        let Some(place) = self.waiting.try_reserve().ok().filter(|_| may_wait) else {
             journal::overloaded();
             COUNTERS.dhcp_decisions.count("overloaded");
             return None;
         };
-        let machine = self.outlet.machine(&request.client);
         let netboot = machine.as_ref().map_or(Netboot::Disk, |machine| {
             self.outlet.around.tracker.record(&machine.name).netboot(&declared(machine), Timestamp::now())
         });

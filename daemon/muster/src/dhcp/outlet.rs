@@ -12,7 +12,7 @@ use tokio::{
     sync::{Semaphore, mpsc},
 };
 
-use super::{MAX_WAITING, journal, wire};
+use super::{KEPT_FOR_MACHINES, MAX_WAITING, journal, wire};
 use crate::{
     address_book::AddressBook,
     config::{LiveConfig, Machine},
@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// Probes, delayed offers and notes to the lifecycle that can be under way at once.
-const MAX_ERRANDS: usize = 4096;
+const MAX_ERRANDS: usize = 5120;
 /// In a minute. Only declared machines count.
 const MAX_DISK_BOOTS: usize = 20_000;
 
@@ -70,8 +70,10 @@ impl Outlet {
     }
 
     /// Runs `errand` aside. In a flood it is dropped, like a lost packet.
-    pub fn spawn(&self, errand: impl Future<Output = ()> + Send + 'static) {
-        if let Ok(place) = self.errands.clone().try_acquire_owned() {
+    pub fn spawn(&self, is_for_machine: bool, errand: impl Future<Output = ()> + Send + 'static) {
+        if (is_for_machine || self.errands.available_permits() > KEPT_FOR_MACHINES)
+            && let Ok(place) = self.errands.clone().try_acquire_owned()
+        {
             tokio::spawn(async move {
                 errand.await;
                 drop(place);
@@ -87,7 +89,7 @@ impl Outlet {
             let stored = self
                 .around
                 .store
-                .run(move |db| changes.iter().try_for_each(|change| leases::apply(db, change)).map(|()| changes));
+                .run_first(move |db| changes.iter().try_for_each(|change| leases::apply(db, change)).map(|()| changes));
             match stored.await {
                 Ok(changes) => {
                     changes.iter().for_each(|change| self.around.book.apply(change));
@@ -108,7 +110,7 @@ impl Outlet {
         let delay = std::mem::take(&mut outcome.decision.delay);
         if !delay.is_zero() {
             let outlet = self.clone();
-            return self.spawn(async move {
+            return self.spawn(outcome.machine.is_some(), async move {
                 tokio::time::sleep(delay).await;
                 outlet.carry_out(outcome);
             });
@@ -148,6 +150,6 @@ impl Outlet {
         };
         let tracker = self.around.tracker.clone();
         // Only a sighting is lost if this fails.
-        self.spawn(async move { drop(tracker.apply(&machine, input).await) });
+        self.spawn(true, async move { drop(tracker.apply(&machine, input).await) });
     }
 }

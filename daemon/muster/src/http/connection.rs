@@ -25,21 +25,30 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+use super::sendfile::{Outbox, Wire};
 use crate::{
     app::App,
     boot_files::Visit,
-    net::Seats,
+    journal::MessageId,
+    net::{Seating, Seats},
     witness::{Protocol, Witness},
 };
 
-const CONNECTIONS: usize = 8192;
+const CONNECTIONS_OF_MACHINES: usize = 8192;
+const CONNECTIONS_OF_STRANGERS: usize = 2048;
 const CONNECTIONS_PER_PEER: usize = 1024;
-const BUFFER_BYTES: usize = 128 << 10;
+/// Those that are being told that there is no room. Any more are just closed.
+const REFUSALS: usize = 256;
+/// For a request's head, and for each read of its body.
+const BUFFER_BYTES: usize = 16 << 10;
 /// Also ends an idle keep-alive connection.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 /// For a peer that stops reading.
 const SEND_TIMEOUT_MS: u32 = 120_000;
 const LINGER: Duration = Duration::from_secs(3);
+/// 503, since runtimes ask again after that and give up after a 429.
+const NO_ROOM: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 5\r\nConnection: close\r\n\
+    Content-Length: 54\r\n\r\n{\"ok\":false,\"error\":\"too many connections; try again\"}";
 
 /// The two ends of a request's connection.
 #[derive(Debug, Clone, Copy)]
@@ -59,8 +68,8 @@ impl Ends {
 pub struct BootPort {
     app: App,
     routes: Router,
-    room: Arc<Semaphore>,
-    peers: Seats,
+    connections: Seating,
+    refusals: Arc<Semaphore>,
     conversations: TaskTracker,
     draining: CancellationToken,
 }
@@ -70,8 +79,11 @@ impl BootPort {
         Self {
             routes: super::routes(app.clone()),
             app,
-            room: Arc::new(Semaphore::new(CONNECTIONS)),
-            peers: Seats::new(CONNECTIONS, CONNECTIONS_PER_PEER),
+            connections: Seating {
+                machines: Seats::new(CONNECTIONS_OF_MACHINES, CONNECTIONS_PER_PEER),
+                strangers: Seats::new(CONNECTIONS_OF_STRANGERS, CONNECTIONS_PER_PEER),
+            },
+            refusals: Arc::new(Semaphore::new(REFUSALS)),
             conversations: TaskTracker::new(),
             draining: CancellationToken::new(),
         }
@@ -84,7 +96,7 @@ impl BootPort {
     }
 
     pub async fn serve(self, listener: TcpListener) {
-        while let Ok(room) = self.room.clone().acquire_owned().await {
+        loop {
             let mut stream = match listener.accept().await {
                 Ok((stream, _)) => stream,
                 Err(error) => {
@@ -101,16 +113,30 @@ impl BootPort {
             if !self.app.services_for(*peer.ip()).http {
                 continue;
             }
-            let Some(seat) = self.peers.take(*peer.ip()) else { continue };
+            let Some(seat) = self.connections.take(*peer.ip(), self.app.is_machine_at(*peer.ip())) else {
+                self.refuse(stream, *peer.ip());
+                continue;
+            };
             let (routes, witness) = (self.routes.clone(), self.app.witness.clone());
             let (conversation, draining) = (self.conversations.token(), self.draining.clone());
             tokio::spawn(async move {
                 converse(&mut stream, Ends { peer: *peer.ip(), server }, routes, witness, draining).await;
                 drop(conversation);
                 hang_up(stream).await;
-                drop((room, seat));
+                drop(seat);
             });
         }
+    }
+
+    fn refuse(&self, mut stream: TcpStream, peer: Ipv4Addr) {
+        let id = MessageId::RequestRefused;
+        tracing::warn!(ip = %peer, stage = "refused", %id, topic = "", "refused by the boot port, which has too many connections");
+        let Ok(place) = self.refusals.clone().try_acquire_owned() else { return };
+        tokio::spawn(async move {
+            let _ = stream.write_all(NO_ROOM).await;
+            hang_up(stream).await;
+            drop(place);
+        });
     }
 }
 
@@ -118,12 +144,15 @@ async fn converse(stream: &mut TcpStream, ends: Ends, routes: Router, witness: W
     let _ = stream.set_nodelay(true);
     let _ = setsockopt(stream, sockopt::TcpUserTimeout, &SEND_TIMEOUT_MS);
     let routes = TowerToHyperService::new(routes);
+    let outbox = Outbox::default();
+    let wire = Wire { stream, outbox: outbox.clone() };
     let service = hyper::service::service_fn(move |mut request: Request<Incoming>| {
         tracing::debug!(ip = %ends.peer, "HTTP {} {:?}", request.method(), request.uri().path());
         if let Some(uri) = without_doubled_slashes(request.uri()) {
             *request.uri_mut() = uri;
         }
         request.extensions_mut().insert(ends);
+        request.extensions_mut().insert(outbox.clone());
         routes.call(request)
     });
     let connection = http1::Builder::new()
@@ -134,7 +163,8 @@ async fn converse(stream: &mut TcpStream, ends: Ends, routes: Router, witness: W
         .title_case_headers(true)
         // Scripts that post with netcat close their side before the answer.
         .half_close(true)
-        .serve_connection(TokioIo::new(stream), service);
+        .writev(true)
+        .serve_connection(TokioIo::new(wire), service);
     let mut connection = std::pin::pin!(connection);
     let served = tokio::select! {
         biased;

@@ -1,8 +1,13 @@
 //! The event sink.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use axum::{Extension, Json, body::Body, extract::State, http::Uri};
+use axum::{
+    Extension, Json,
+    body::{Body, HttpBody},
+    extract::State,
+    http::Uri,
+};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use muster_core::{
     dhcp::ClientId,
@@ -12,13 +17,34 @@ use muster_core::{
 };
 use serde::Serialize;
 use serde_json::{Map, Value};
+use tokio::sync::Semaphore;
 use tracing::{field::display, info};
 
 use super::{Refusal, connection::Ends, sender::Sender};
-use crate::{app::App, journal::MessageId, tracker::Posted};
+use crate::{app::App, journal::MessageId, net::Seats, tracker::Posted};
 
 const EVENT_BYTES: usize = 256 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+/// An event of up to this size takes no more memory than its connection does.
+const SMALL_BYTES: u64 = 16 << 10;
+const LARGE_EVENTS: usize = 256;
+const LARGE_EVENTS_PER_PEER: usize = 64;
+/// Of the events on their way to the disk. Parsed, JSON can take thirty times its size.
+const PARSED_BYTES: usize = 1 << 20;
+
+/// Bounds the memory of all events together.
+#[derive(Clone)]
+pub(super) struct Intake {
+    large_events: Seats,
+    parsed_bytes: Arc<Semaphore>,
+}
+
+impl Intake {
+    pub fn new() -> Self {
+        let large_events = Seats::new(LARGE_EVENTS, LARGE_EVENTS_PER_PEER);
+        Self { large_events, parsed_bytes: Arc::new(Semaphore::new(PARSED_BYTES)) }
+    }
+}
 
 #[derive(Serialize)]
 pub(super) struct Acknowledgement {
@@ -29,11 +55,12 @@ pub(super) struct Acknowledgement {
 pub(super) async fn post(
     State(app): State<App>,
     Extension(ends): Extension<Ends>,
+    Extension(intake): Extension<Intake>,
     uri: Uri,
     sender: Result<Sender, Refusal>,
     body: Body,
 ) -> Result<Json<Acknowledgement>, Refusal> {
-    let answer = async { accept(&app, ends, sender?, body).await }.await;
+    let answer = async { accept(&app, &intake, ends, sender?, body).await }.await;
     if let Err(refusal) = &answer
         && !matches!(refusal, Refusal::Lifecycle(_))
     {
@@ -57,7 +84,15 @@ fn awaited(app: &App, uri: &Uri) -> Option<ClientId> {
     is_booting.then(|| ClientId::Mac(machine.nics[0].mac))
 }
 
-async fn accept(app: &App, ends: Ends, sender: Sender, body: Body) -> Result<Json<Acknowledgement>, Refusal> {
+async fn accept(
+    app: &App,
+    intake: &Intake,
+    ends: Ends,
+    sender: Sender,
+    body: Body,
+) -> Result<Json<Acknowledgement>, Refusal> {
+    let is_large = body.size_hint().upper().is_none_or(|bytes| bytes > SMALL_BYTES);
+    let _seat = is_large.then(|| intake.large_events.take(ends.peer).ok_or(Refusal::TooManyEvents)).transpose()?;
     let body = tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, EVENT_BYTES).collect())
         .await
         .map_err(|_| Refusal::TooSlow)?
@@ -65,6 +100,7 @@ async fn accept(app: &App, ends: Ends, sender: Sender, body: Body) -> Result<Jso
             if error.is::<LengthLimitError>() { Refusal::TooLarge } else { Refusal::BadJson("it was cut short".into()) }
         })?
         .to_bytes();
+    let _room = intake.parsed_bytes.acquire_many(body.len() as u32).await;
     // A log tail need not be UTF-8, and often quotes the kernel command line.
     let body = String::from_utf8_lossy(&body);
     let token = match &sender {

@@ -1,7 +1,7 @@
 //! Sending a file, with HEAD, Range and ETag.
 
 use std::{
-    io::{self, SeekFrom},
+    io,
     ops::{Bound, Range},
 };
 
@@ -14,10 +14,8 @@ use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt, stream};
 use headers::{AcceptRanges, ContentLength, ContentRange, ETag, HeaderMapExt, IfMatch, IfNoneMatch, IfRange};
 use muster_core::digest::Sha256;
-use tokio::io::{AsyncReadExt, AsyncSeekExt};
-use tokio_util::io::ReaderStream;
 
-use super::Refusal;
+use super::{Refusal, sendfile::Outbox};
 use crate::{
     boot_files::Download,
     error::chain,
@@ -30,19 +28,19 @@ const CHUNK_BYTES: usize = 128 << 10;
 
 pub(super) async fn send_stored(
     request: &HeaderMap,
+    outbox: Outbox,
     stored: &StoredFile,
     download: Option<Download>,
 ) -> Result<Response, Refusal> {
     let (mut response, range) = negotiate(request, stored.sha256, stored.bytes, content_type(download.as_ref()));
     let Some(range) = range else { return Ok(response) };
-    let mut file = tokio::fs::File::open(&stored.path).await.map_err(|error| Refusal::unusable_image(chain(&error)))?;
-    file.seek(SeekFrom::Start(range.start)).await.map_err(|error| Refusal::unusable_image(chain(&error)))?;
+    let file = tokio::fs::File::open(&stored.path).await.map_err(|error| Refusal::unusable_image(chain(&error)))?;
     let (length, download) = (range.end - range.start, download.filter(|_| range.end == stored.bytes));
-    *response.body_mut() = body(ReaderStream::with_capacity(file.take(length), CHUNK_BYTES), length, download);
+    *response.body_mut() = body(outbox.placeholders(file.into_std().await, range), length, download);
     Ok(response)
 }
 
-/// The connection is cut if the file is written to meanwhile.
+/// It is copied, so that the connection can be cut if the file is written to meanwhile.
 pub(super) fn send_slice(request: &HeaderMap, slice: Slice) -> Response {
     let (mut response, range) = negotiate(request, slice.tag(), slice.bytes(), content_type(None));
     let Some(range) = range else { return response };

@@ -6,14 +6,16 @@ mod counting;
 mod documents;
 mod events;
 mod files;
+mod mirror;
 mod refusal;
 mod repo;
 mod sender;
+mod sendfile;
 
 use std::sync::Arc;
 
 use axum::{
-    Router, middleware,
+    Extension, Router, middleware,
     routing::{get, post},
 };
 pub use connection::BootPort;
@@ -35,6 +37,8 @@ fn routes(app: App) -> Router {
         .fallback(boot::netboot_file)
         .layer(middleware::map_response(refusal::log_fault))
         .layer(middleware::map_response(counting::count))
+        .layer(Extension(events::Intake::new()))
+        .layer(Extension(mirror::Mirrors::default()))
         .with_state(app)
 }
 

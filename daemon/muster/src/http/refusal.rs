@@ -32,6 +32,8 @@ pub(super) enum Refusal {
     SshOnly,
     #[error("an event is at most 256 KiB; send less of the log")]
     TooLarge,
+    #[error("too many large events are under way; post it again")]
+    TooManyEvents,
     #[error("the body did not arrive in time")]
     TooSlow,
     #[error("the body is not a JSON object: {0}")]
@@ -73,7 +75,7 @@ impl IntoResponse for Refusal {
             Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
             Self::BadJson(_) | Self::BadStage(_) => StatusCode::BAD_REQUEST,
             Self::Lifecycle(_) => StatusCode::CONFLICT,
-            Self::Unavailable | Self::Faulty(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::TooManyEvents | Self::Unavailable | Self::Faulty(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         let mut response = (status, Json(json!({"ok": false, "error": self.to_string()}))).into_response();
         if status == StatusCode::UNAUTHORIZED {

@@ -4,13 +4,17 @@ use axum::{
     Extension,
     body::Body,
     extract::{Path, State},
-    http::{HeaderMap, HeaderName, Method, StatusCode, header},
+    http::{HeaderMap, HeaderName, Method, StatusCode, Uri, header},
     response::{IntoResponse, Response},
 };
 use futures_util::stream;
 
-use super::{Refusal, connection::Ends, files};
-use crate::{app::App, error::chain, images::RepositoryFile};
+use super::{Refusal, connection::Ends, files, mirror::Detour};
+use crate::{
+    app::App,
+    error::chain,
+    images::{RepositoryFile, Slice},
+};
 
 /// What passes between a machine and a mirror. Any other header could carry or ask for credentials.
 const ASKED: [HeaderName; 3] = [header::RANGE, header::IF_RANGE, header::IF_NONE_MATCH];
@@ -21,25 +25,25 @@ pub(super) async fn whole_iso(
     State(app): State<App>,
     Extension(ends): Extension<Ends>,
     Path(file): Path<String>,
-    request: HeaderMap,
+    (detour, uri, request): (Detour, Uri, HeaderMap),
 ) -> Result<Response, Refusal> {
     let name = file.strip_suffix(".iso").and_then(|name| name.parse().ok()).ok_or(Refusal::NoSuchFile)?;
     let image = app.former_images.image_for(&app, ends.peer, &name).ok_or(Refusal::NoSuchFile)?;
     let iso = app.images.whole_iso(&image).await.map_err(|error| Refusal::unusable_image(chain(&error)))?;
-    Ok(files::send_slice(&request, iso.ok_or(Refusal::NoSuchFile)?))
+    send_local(&detour, &uri, &request, iso.ok_or(Refusal::NoSuchFile)?).await
 }
 
 pub(super) async fn file(
     State(app): State<App>,
     Extension(ends): Extension<Ends>,
     Path((name, path)): Path<(String, String)>,
-    (method, request): (Method, HeaderMap),
+    (detour, method, uri, request): (Detour, Method, Uri, HeaderMap),
 ) -> Result<Response, Refusal> {
     let name = name.parse().map_err(|_| Refusal::NoSuchFile)?;
     let image = app.former_images.image_for(&app, ends.peer, &name).ok_or(Refusal::NoSuchFile)?;
     let file = app.images.repository_file(&image, &path, method, only(&ASKED, &request)).await;
     match file.map_err(|error| Refusal::unusable_image(chain(&error)))?.ok_or(Refusal::NoSuchFile)? {
-        RepositoryFile::Local(slice) => Ok(files::send_slice(&request, slice)),
+        RepositoryFile::Local(slice) => send_local(&detour, &uri, &request, slice).await,
         RepositoryFile::Relayed(answer) => match answer.status() {
             StatusCode::OK | StatusCode::PARTIAL_CONTENT | StatusCode::NOT_MODIFIED => Ok(relay(answer)),
             // The mirror's own error page might repeat the URL.
@@ -48,6 +52,11 @@ pub(super) async fn file(
             status => Err(Refusal::unusable_image(format!("the mirror of image {name} answers {status}"))),
         },
     }
+}
+
+async fn send_local(detour: &Detour, uri: &Uri, request: &HeaderMap, file: Slice) -> Result<Response, Refusal> {
+    let redirect = detour.to(uri.path(), file.tag(), file.bytes()).await?;
+    Ok(redirect.map_or_else(|| files::send_slice(request, file), IntoResponse::into_response))
 }
 
 fn relay(answer: reqwest::Response) -> Response {

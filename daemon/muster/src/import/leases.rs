@@ -55,7 +55,7 @@ pub async fn import_leases(
     let total = placed.len();
 
     // In one job, so that no lease of our own comes between the check and the change.
-    let stored = app.store.run(move |db| {
+    let stored = app.store.run_first(move |db| {
         let new = fit_in(placed, leases::ending_after(db, Timestamp::MIN)?, now, &mut findings);
         if !dry_run && !findings.has_faults() {
             new.iter().try_for_each(|lease| leases::apply(db, &Change::Put(lease.clone())))?;

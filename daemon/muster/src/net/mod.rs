@@ -2,6 +2,7 @@
 
 mod arp;
 mod inlet;
+pub mod lanes;
 mod layout;
 mod links;
 pub mod neighbours;
@@ -19,7 +20,7 @@ pub use layout::{Absence, Endpoint, Layout, Mismatch};
 pub use links::{Link, LinkError, LinkWatcher};
 pub use other_server::{SearchError, find_other_server};
 pub use packet::{Datagram, Tap};
-pub use seats::{Seat, Seats};
+pub use seats::{Seat, Seating, Seats};
 pub use side_port::{PortError, Purpose, SidePort, short_address};
 pub use throttle::Throttle;
 pub use vips::{Mark, Vip};

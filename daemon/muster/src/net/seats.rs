@@ -52,6 +52,19 @@ impl<Asker: Eq + Hash> Drop for Seat<Asker> {
     }
 }
 
+/// Declared machines have seats of their own, so that no flood from other addresses keeps them from booting.
+#[derive(Clone)]
+pub struct Seating {
+    pub machines: Seats,
+    pub strangers: Seats,
+}
+
+impl Seating {
+    pub fn take(&self, address: Ipv4Addr, is_machine: bool) -> Option<Seat> {
+        if is_machine { &self.machines } else { &self.strangers }.take(address)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

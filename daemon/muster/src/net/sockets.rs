@@ -13,12 +13,9 @@ use tokio::net::TcpListener;
 
 use super::Endpoint;
 
-/// Holds a roomful of machines that all ask at once.
+/// Each holds a roomful of machines that all ask at once.
 const DHCP_RECEIVE_BUFFER: usize = 2 << 20;
-
-/// async-tftp reads every waiting request before it answers a batch of them. This keeps a flood
-/// waiting in the kernel, which drops it, rather than in our memory.
-const TFTP_RECEIVE_BUFFER: usize = 64 << 10;
+const TFTP_RECEIVE_BUFFER: usize = 1 << 20;
 
 /// Without `SO_REUSEADDR`, so that another DHCP server on the interface is noticed.
 pub fn dhcp(endpoint: &Endpoint, port: u16) -> io::Result<tokio::net::UdpSocket> {
@@ -26,7 +23,7 @@ pub fn dhcp(endpoint: &Endpoint, port: u16) -> io::Result<tokio::net::UdpSocket>
     setsockopt(&socket, sockopt::BindToDevice, &endpoint.interface.clone().into())?;
     setsockopt(&socket, sockopt::Broadcast, &true)?;
     setsockopt(&socket, sockopt::Ipv4PacketInfo, &true)?;
-    setsockopt(&socket, sockopt::RcvBuf, &DHCP_RECEIVE_BUFFER)?;
+    make_room(&socket, DHCP_RECEIVE_BUFFER)?;
     // Only the wildcard address hears broadcasts.
     bind(socket.as_raw_fd(), &SockaddrIn::from(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, port)))?;
     tokio::net::UdpSocket::from_std(socket.into())
@@ -34,7 +31,7 @@ pub fn dhcp(endpoint: &Endpoint, port: u16) -> io::Result<tokio::net::UdpSocket>
 
 pub fn tftp(endpoint: &Endpoint, port: u16) -> io::Result<UdpSocket> {
     let socket = open(SockType::Datagram)?;
-    setsockopt(&socket, sockopt::RcvBuf, &TFTP_RECEIVE_BUFFER)?;
+    make_room(&socket, TFTP_RECEIVE_BUFFER)?;
     bind_to(&socket, endpoint, port)?;
     Ok(socket.into())
 }
@@ -62,6 +59,11 @@ pub fn vip(address: SocketAddrV4) -> io::Result<TcpListener> {
     bind(socket.as_raw_fd(), &SockaddrIn::from(address))?;
     listen(&socket, Backlog::MAXCONN)?;
     TcpListener::from_std(socket.into())
+}
+
+/// Without `CAP_NET_ADMIN`, `net.core.rmem_max` caps it.
+fn make_room(socket: &OwnedFd, bytes: usize) -> nix::Result<()> {
+    setsockopt(socket, sockopt::RcvBufForce, &bytes).or_else(|_| setsockopt(socket, sockopt::RcvBuf, &bytes))
 }
 
 fn open(kind: SockType) -> nix::Result<OwnedFd> {

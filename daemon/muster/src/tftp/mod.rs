@@ -1,6 +1,7 @@
 //! TFTP, for firmware that can fetch its loader in no other way, and for a GRUB without HTTP.
 //! A name is never a path of this computer's.
 
+mod gate;
 mod junk;
 mod lookout;
 mod request;
@@ -9,6 +10,7 @@ mod tests;
 mod transfer;
 
 use std::{
+    io,
     net::{Ipv4Addr, SocketAddr, UdpSocket},
     path::Path,
     sync::Arc,
@@ -21,11 +23,12 @@ use async_tftp::{
 };
 use futures_util::io::Cursor;
 use muster_core::trail::Channel;
-use tokio::{fs::File, io::BufReader, time::timeout};
+use tokio::{fs::File, io::BufReader, runtime::Handle, time::timeout};
 use tokio_util::{compat::TokioAsyncReadCompatExt, task::TaskTracker};
 use tracing::warn;
 
 use self::{
+    gate::Gate,
     lookout::Lookout,
     transfer::{Source, Transfer},
 };
@@ -34,7 +37,7 @@ use crate::{
     boot_files::{Content, Denial, Download, Name, Visit},
     config::Config,
     metrics::COUNTERS,
-    net::{Endpoint, Seats},
+    net::{Endpoint, Seating, Seats},
 };
 
 pub const PORT: u16 = 69;
@@ -43,13 +46,14 @@ pub const PORT: u16 = 69;
 /// the size. Few and quick retries are what frees such a transfer.
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 const MAX_RETRIES: u32 = 10;
-/// Each takes a descriptor or two, of which a process usually has 1,024.
-const MAX_TRANSFERS: usize = 512;
-const MAX_TRANSFERS_PER_CLIENT: usize = 256;
+/// Firmware does not ask again after an error, and a thousand machines may each hold an aborted size probe too.
+/// So many are for declared machines, and as many for all others.
+const MAX_TRANSFERS: usize = 2048;
+const MAX_TRANSFERS_PER_CLIENT: usize = 1024;
 const MAX_WINDOW: u16 = 8;
 const IP_UDP_AND_TFTP_HEADERS: u32 = 32;
 const STANDARD_BLOCK: u16 = 512;
-const READ_AHEAD: usize = 64 << 10;
+const READ_AHEAD: usize = 16 << 10;
 /// async-tftp opens one file at a time, so all others wait for as long as this.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -57,13 +61,15 @@ const OPEN_TIMEOUT: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 pub struct Tftp {
     app: App,
-    transfers: Seats,
+    transfers: Seating,
+    shared_threads: Handle,
 }
 
 struct Door {
     tftp: Tftp,
     address: Ipv4Addr,
     lookout: Option<Arc<Lookout>>,
+    gate: Arc<Gate>,
     under_way: TaskTracker,
 }
 
@@ -77,7 +83,8 @@ pub fn max_block(config: &Config, endpoint: &Endpoint) -> u16 {
 
 impl Tftp {
     pub fn new(app: App) -> Self {
-        Self { app, transfers: Seats::new(MAX_TRANSFERS, MAX_TRANSFERS_PER_CLIENT) }
+        let [machines, strangers] = [(); 2].map(|()| Seats::new(MAX_TRANSFERS, MAX_TRANSFERS_PER_CLIENT));
+        Self { app, transfers: Seating { machines, strangers }, shared_threads: Handle::current() }
     }
 
     /// `socket` has one address: on a wildcard, replies could leave from another, and firmware drops those.
@@ -88,7 +95,7 @@ impl Tftp {
         endpoint: &Endpoint,
         max_block: u16,
         under_way: TaskTracker,
-    ) -> impl Future<Output = ()> + use<> {
+    ) -> io::Result<impl Future<Output = ()> + use<>> {
         // Opened before the task runs, so that it sees the first request too.
         let lookout = socket.local_addr().and_then(|own| Lookout::open(endpoint, own.port(), &self.app.witness));
         let lookout = lookout.map(Arc::new).inspect_err(|error| {
@@ -98,8 +105,9 @@ impl Tftp {
                 endpoint.address
             );
         });
-        let door = Door { tftp: self, address: endpoint.address, lookout: lookout.ok(), under_way };
-        async move {
+        let gate = Gate::before(&socket, &self.shared_threads)?;
+        let door = Door { tftp: self, address: endpoint.address, lookout: lookout.ok(), gate, under_way };
+        Ok(async move {
             match door.lookout.clone() {
                 // In one task, so that no request is opened while the lookout is halfway through it.
                 Some(lookout) => tokio::select! {
@@ -108,12 +116,13 @@ impl Tftp {
                 },
                 None => door.answer(socket, max_block).await,
             }
-        }
+        })
     }
 }
 
 impl Door {
     async fn answer(self, socket: UdpSocket, max_block: u16) {
+        let gate = self.gate.clone();
         let mut builder = TftpServerBuilder::with_handler(self)
             .timeout(RETRY_AFTER)
             .max_send_retries(MAX_RETRIES)
@@ -125,15 +134,13 @@ impl Door {
             builder = builder.ignore_client_block_size();
         }
         let served = async { builder.std_socket(socket)?.build().await?.serve().await };
-        if let Err(error) = served.await {
+        if let Err(error) = gate.serving(served).await {
             warn!("TFTP stopped and will be started again: {error}");
         }
     }
-}
 
-impl Door {
     async fn begin(&self, client: &SocketAddr, path: &Path) -> Result<(Transfer, Option<u64>), Refusal> {
-        let Tftp { app, transfers } = &self.tftp;
+        let Tftp { app, transfers, .. } = &self.tftp;
         let SocketAddr::V4(client) = *client else { return Err(Refusal::PermissionDenied) };
         let peer = *client.ip();
         if !app.services_for(peer).tftp {
@@ -143,8 +150,8 @@ impl Door {
         if self.lookout.as_ref().is_some_and(|lookout| lookout.wants_text(client)) {
             return Err(Refusal::Msg("only octet (binary) mode is served".to_owned()));
         }
-        let visit = Visit::new(app, peer, self.address, Channel::Tftp);
-        let Some(seat) = transfers.take(peer) else {
+        let (visit, is_machine) = (Visit::new(app, peer, self.address, Channel::Tftp), app.is_machine_at(peer));
+        let Some(seat) = transfers.take(peer, is_machine) else {
             let (mac, ip) = visit.mac_and_ip();
             warn!(mac, ip, stage = "loader", topic = "", "refused by TFTP, which has too many transfers");
             return Err(Refusal::Msg("too many transfers; try again".to_owned()));
@@ -155,7 +162,9 @@ impl Door {
             Name::Unknown(_) if junk::is_junk(path) => junk::interpret(&visit, path),
             name => name,
         };
-        let opened = timeout(OPEN_TIMEOUT, open(visit, name)).await;
+        // Those behind it wait too.
+        let patience = if is_machine || !self.gate.is_shut() { OPEN_TIMEOUT } else { Duration::ZERO };
+        let opened = timeout(patience, open(visit, name)).await;
         let (source, size, download) = opened.map_err(|_| Refusal::Msg("not ready; try again".to_owned()))??;
         Ok((Transfer::begin((seat, self.under_way.token()), source, size, download), Some(size)))
     }
@@ -166,7 +175,7 @@ impl Handler for Door {
     type Writer = futures_util::io::Sink;
 
     async fn read_req_open(&mut self, client: &SocketAddr, path: &Path) -> Result<(Transfer, Option<u64>), Refusal> {
-        let transfer = self.begin(client, path).await;
+        let transfer = self.gate.opening(self.begin(client, path)).await;
         COUNTERS.tftp_requests.count(match transfer {
             Ok(_) => "served",
             Err(Refusal::FileNotFound) => "not-found",
@@ -176,7 +185,7 @@ impl Handler for Door {
     }
 
     async fn write_req_open(&mut self, _: &SocketAddr, _: &Path, _: Option<u64>) -> Result<Self::Writer, Refusal> {
-        Err(Refusal::PermissionDenied)
+        self.gate.opening(async { Err(Refusal::PermissionDenied) }).await
     }
 }
 

@@ -43,8 +43,9 @@ async fn serve_with(length: usize, more: &str) -> (SocketAddr, App) {
     };
     let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
     let address = socket.local_addr().unwrap();
-    let server =
-        Tftp::new(app.clone()).serve(socket, &endpoint, max_block(&app.config(), &endpoint), TaskTracker::new());
+    let server = Tftp::new(app.clone())
+        .serve(socket, &endpoint, max_block(&app.config(), &endpoint), TaskTracker::new())
+        .unwrap();
     tokio::spawn(async move {
         server.await;
         drop(dir);

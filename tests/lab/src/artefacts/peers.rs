@@ -23,6 +23,8 @@ pub enum Peer {
     Dig,
     Haproxy,
     IpmiSim,
+    Nginx,
+    Tftpd,
 }
 
 impl Peer {
@@ -33,6 +35,7 @@ impl Peer {
         let folder = match self {
             Self::Haproxy => haproxy()?,
             Self::IpmiSim => ipmi_sim()?,
+            Self::Nginx | Self::Tftpd => unpack("file-servers", &["nginx", "tftpd-hpa"], &[Self::Nginx, Self::Tftpd])?,
             _ => folder()?,
         };
         let (_, name) = self.path();
@@ -50,6 +53,8 @@ impl Peer {
             Self::Dig => ("usr/bin", "dig"),
             Self::Haproxy => ("usr/sbin", "haproxy"),
             Self::IpmiSim => ("usr/bin", "ipmi_sim"),
+            Self::Nginx => ("usr/sbin", "nginx"),
+            Self::Tftpd => ("usr/sbin", "in.tftpd"),
         }
     }
 }

@@ -1,0 +1,124 @@
+//! A relay, with any number of clients behind it.
+
+use std::{
+    collections::HashMap,
+    net::{Ipv4Addr, UdpSocket},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use muster_core::mac::MacAddr;
+use nix::sys::socket::{setsockopt, sockopt};
+use tokio::{sync::oneshot, time::timeout};
+
+use crate::site::{RELAY, SERVER};
+
+const OPTIONS: usize = 240;
+const DISCOVER: u8 = 1;
+const OFFER: u8 = 2;
+const REQUEST: u8 = 3;
+const ACK: u8 = 5;
+/// As the PXE specification has them.
+const PATIENCE: [u64; 4] = [4, 8, 16, 32];
+
+#[derive(Clone, Copy)]
+pub enum Client {
+    System,
+    Firmware,
+    Ipxe,
+}
+
+pub struct Lease {
+    pub address: Ipv4Addr,
+    pub file: String,
+    /// For the offer and for the acknowledgement, from the first try on.
+    pub waits: [Duration; 2],
+}
+
+type Waiting = Mutex<HashMap<[u8; 4], oneshot::Sender<(Vec<u8>, Instant)>>>;
+
+#[derive(Clone)]
+pub struct Relay {
+    socket: Arc<UdpSocket>,
+    waiting: Arc<Waiting>,
+}
+
+impl Relay {
+    /// It listens on a thread of its own, so that the time of an answer is not that of a busy client.
+    pub fn open() -> Result<Self> {
+        let relay = Self { socket: Arc::new(UdpSocket::bind((RELAY, 67))?), waiting: Arc::default() };
+        setsockopt(&*relay.socket, sockopt::RcvBufForce, &(8 << 20))?;
+        relay.socket.set_read_timeout(Some(Duration::from_secs(1)))?;
+        let (socket, waiting) = (relay.socket.clone(), Arc::downgrade(&relay.waiting));
+        std::thread::spawn(move || {
+            let mut packet = [0; 1500];
+            while waiting.strong_count() > 0 {
+                let Ok(length @ OPTIONS..) = socket.recv(&mut packet) else { continue };
+                let client = waiting.upgrade().and_then(|waiting| waiting.lock().unwrap().remove(&packet[4..8]));
+                let _ = client.map(|client| client.send((packet[..length].to_vec(), Instant::now())));
+            }
+        });
+        Ok(relay)
+    }
+
+    pub async fn lease(&self, mac: MacAddr, client: Client) -> Result<Lease> {
+        static TRANSACTIONS: AtomicU32 = AtomicU32::new(1);
+        let id = TRANSACTIONS.fetch_add(1, Ordering::Relaxed).to_be_bytes();
+        let (offer, first_wait) = self.exchange(&packet(id, mac, client, DISCOVER, &[]), OFFER).await?;
+        let chosen = [&[50, 4], &offer[16..20], &[54, 4], option(&offer, 54).context("no server")?].concat();
+        let (ack, second_wait) = self.exchange(&packet(id, mac, client, REQUEST, &chosen), ACK).await?;
+        let file = option(&ack, 67).unwrap_or(&ack[108..236]).split(|byte| *byte == 0).next().unwrap_or_default();
+        let address = <[u8; 4]>::try_from(&ack[16..20])?.into();
+        Ok(Lease { address, file: String::from_utf8(file.to_vec())?, waits: [first_wait, second_wait] })
+    }
+
+    async fn exchange(&self, request: &[u8], expected: u8) -> Result<(Vec<u8>, Duration)> {
+        let (client, mut answer) = oneshot::channel();
+        self.waiting.lock().unwrap().insert(request[4..8].try_into()?, client);
+        let began = Instant::now();
+        for seconds in PATIENCE {
+            self.socket.send_to(request, (SERVER, 67))?;
+            if let Ok(answer) = timeout(Duration::from_secs(seconds), &mut answer).await {
+                let (packet, at) = answer?;
+                ensure!(option(&packet, 53) == Some(&[expected]), "DHCP answers {:?}", option(&packet, 53));
+                return Ok((packet, at - began));
+            }
+        }
+        bail!("DHCP does not answer")
+    }
+}
+
+fn packet(id: [u8; 4], mac: MacAddr, client: Client, kind: u8, more: &[u8]) -> Vec<u8> {
+    let mut packet = vec![0; OPTIONS];
+    packet[..8].copy_from_slice([[1, 1, 6, 1], id].as_flattened());
+    packet[24..28].copy_from_slice(&RELAY.octets());
+    packet[28..34].copy_from_slice(&mac.octets());
+    packet[236..].copy_from_slice(&[99, 130, 83, 99]);
+    let firmware: &[u8] = b"\x3c\x20PXEClient:Arch:00007:UNDI:003016\x5d\x02\x00\x07";
+    // Its name, and that it has HTTP and starts EFI programs.
+    let ipxe: &[u8] = b"\x4d\x04iPXE\xaf\x06\x13\x01\x01\x24\x01\x01";
+    let identity = match client {
+        Client::System => Vec::new(),
+        Client::Firmware => firmware.to_vec(),
+        Client::Ipxe => [firmware, ipxe].concat(),
+    };
+    packet.extend([&[53, 1, kind, 55, 4, 1, 3, 66, 67], &identity[..], more, &[255]].concat());
+    packet.resize(packet.len().max(300), 0);
+    packet
+}
+
+fn option(packet: &[u8], wanted: u8) -> Option<&[u8]> {
+    let mut rest = packet.get(OPTIONS..)?;
+    while let [code @ 1..=254, length, after @ ..] = rest {
+        let (value, after) = after.split_at_checked(usize::from(*length))?;
+        if *code == wanted {
+            return Some(value);
+        }
+        rest = after;
+    }
+    None
+}

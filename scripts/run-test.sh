@@ -3,6 +3,6 @@
 set -euo pipefail
 
 case ${1##*/} in
-daemon-* | network-* | vm-* | namespace-* | bench-*) exec "$(dirname "$0")/as-root.sh" "$@" ;;
+daemon-* | network-* | faults-* | vm-* | namespace-* | bench-*) exec "$(dirname "$0")/as-root.sh" "$@" ;;
 *) exec "$@" ;;
 esac

@@ -61,7 +61,11 @@ pub fn print_row(what: &str, ours: f64, peers: &[(&str, f64)], aim: Aim) {
     println!("| {what} | {} | {peers} | {ratio} | {aim} | {verdict} |", rounded(ours));
 }
 
-pub fn rounded(figure: f64) -> String {
+pub fn print_figure(what: &str, figure: f64) {
+    println!("| {what} | {} | | | | |", rounded(figure));
+}
+
+fn rounded(figure: f64) -> String {
     let decimals = [100.0, 10.0, 1.0].iter().filter(|step| figure < **step).count();
     format!("{figure:.decimals$}")
 }

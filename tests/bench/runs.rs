@@ -9,16 +9,12 @@ use std::{
 use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use muster_lab::{CommandExt, sha256};
+use muster_room::{LOADER, Machine, RELAY, Room, Site, Usage, all_at_once, dhcp::Client, http, tftp};
 
 use crate::{
-    clients::{
-        all_at_once,
-        dhcp::{Client, Relay},
-        http, tftp,
-    },
     figures::{Aim, medians, mib_per_second, print_row},
-    servers::{Program, Server, configure_muster, muster},
-    site::{LOADER, Machine, RELAY, Site},
+    servers::{Program, Server, muster, spawn},
+    storm,
 };
 
 const LEASES: u32 = 10_000;
@@ -34,8 +30,9 @@ fn leases_per_second(program: Program) -> Result<[f64; 1]> {
     let site = Site::new()?;
     site.supply(LOADER, 1024)?;
     let _server = Server::start(&site, program, 0)?;
+    let relay = Room::strict(&site, storm::FILES)?.relay;
     site.load(async {
-        let (relay, began) = (Relay::open()?, Instant::now());
+        let began = Instant::now();
         let leases = stream::iter(0..LEASES).map(|number| relay.lease(Machine(number).mac(), Client::System));
         let addresses: HashSet<_> =
             leases.buffer_unordered(IN_FLIGHT).map_ok(|lease| lease.address).try_collect().await?;
@@ -79,7 +76,7 @@ pub fn http() -> Result<()> {
             muster(&site, &["image", "pull"]).checked()?;
             path = format!("/_/images/{}", sha256(&site.path("files/disk"))?);
         }
-        let (began, cpu_before) = (Instant::now(), server.cpu_seconds()?);
+        let (began, cpu_before) = (Instant::now(), server.usage().cpu_seconds()?);
         let mut bytes = 0;
         for _ in 0..DOWNLOAD_REPEATS {
             bytes += site
@@ -88,7 +85,10 @@ pub fn http() -> Result<()> {
                 .sum::<usize>();
         }
         ensure!(bytes == DOWNLOAD_BYTES * DOWNLOADS * DOWNLOAD_REPEATS, "another file came");
-        Ok([mib_per_second(bytes, began.elapsed()), (server.cpu_seconds()? - cpu_before) / (bytes >> 30) as f64])
+        Ok([
+            mib_per_second(bytes, began.elapsed()),
+            (server.usage().cpu_seconds()? - cpu_before) / (bytes >> 30) as f64,
+        ])
     })?;
     print_row("HTTP, MiB/s", ours[0], &[("nginx", nginx[0])], Aim::AtLeast(1.0));
     print_row("HTTP, CPU seconds a GiB", ours[1], &[("nginx", nginx[1])], Aim::AtMost(1.2));
@@ -99,14 +99,14 @@ pub fn http() -> Result<()> {
 fn start_and_reload(machines: u32) -> Result<[f64; 3]> {
     let site = Site::new()?;
     site.supply("disk", 1024)?;
-    configure_muster(&site, machines)?;
+    site.declare(machines)?;
     let supervisor = UnixDatagram::bind(site.path("notify"))?;
     supervisor.set_read_timeout(Some(Duration::from_secs(60)))?;
     let began = Instant::now();
-    let server = Server::spawn(&site, muster(&site, &["serve"]).env("NOTIFY_SOCKET", site.path("notify")))?;
+    let server = spawn(&site, muster(&site, &["serve"]).env("NOTIFY_SOCKET", site.path("notify")))?;
     let mut word = [0; 512];
     while supervisor.recv(&mut word).map(|_| !word.starts_with(b"READY=1"))? {}
-    let (started, [memory, _]) = (began.elapsed(), server.memory_mib()?);
+    let (started, memory) = (began.elapsed(), Usage(server.id()).memory_mib()?);
     drop(supervisor);
     let began = Instant::now();
     muster(&site, &["reload"]).checked()?;

@@ -1,15 +1,12 @@
 //! Starting each server as a careful operator would set it up, and reading what it has cost.
 
-use std::{fs, process::Command, time::Duration};
+use std::{process::Command, time::Duration};
 
-use anyhow::{Context, Result};
-use muster_lab::{CommandExt, Peer, Process, wait_until};
-use nix::unistd::{SysconfVar, sysconf};
-
-use crate::site::{HTTP_PORT, LOADER, Machine, RELAY, SERVER, Site};
+use anyhow::Result;
+use muster_lab::{CommandExt, Nginx, Peer, Process, wait_until};
+use muster_room::{HTTP_PORT, LOADER, Machine, RANGE, SERVER, Site, Usage};
 
 const PATIENCE: Duration = Duration::from_secs(60);
-const RANGE: [&str; 2] = ["10.64.128.1", "10.64.255.254"];
 
 #[derive(Clone, Copy)]
 pub enum Program {
@@ -20,12 +17,17 @@ pub enum Program {
     Nginx,
 }
 
-pub struct Server(Process);
+pub enum Server {
+    Nginx(Nginx),
+    Other(Process),
+}
 
 impl Drop for Server {
     /// Gently, so that it takes its workers along.
     fn drop(&mut self) {
-        let _ = self.0.terminate(PATIENCE);
+        if let Self::Other(process) = self {
+            let _ = process.terminate(PATIENCE);
+        }
     }
 }
 
@@ -33,20 +35,6 @@ pub fn muster(site: &Site, words: &[&str]) -> Command {
     let mut command = site.controller.command(env!("CARGO_BIN_EXE_muster"));
     command.arg("--config").arg(site.path("muster.toml")).args(words);
     command
-}
-
-pub fn configure_muster(site: &Site, machines: u32) -> Result<()> {
-    let machine = |it: Machine| {
-        format!("[machine.{}]\nmac = '{}'\nip = '{}'\nprofile = 'node'\n", it.name(), it.mac(), it.address())
-    };
-    let [first, last] = RANGE;
-    let tables = format!(
-        "[server]\ndomain = 'lab.example'\nstate_dir = 'state'\nsocket = 'api.sock'\nipxe_dirs = ['files']\n\
-         [network.lab]\ninterface = 'lab0'\n\
-         [network.room]\nsubnet = '10.64.0.0/16'\nrange = '{first}-{last}'\ngateway = '{RELAY}'\n\
-         [image.disk]\ndisk_image = 'files/disk'\n[profile.node]\ninstaller = 'disk-image'\nimage = 'disk'\n"
-    );
-    site.write("muster.toml", tables + &(0..machines).map(Machine).map(machine).collect::<String>())
 }
 
 fn dnsmasq(site: &Site, machines: u32) -> Result<Command> {
@@ -81,67 +69,41 @@ fn kea(site: &Site) -> Result<Command> {
     Ok(command)
 }
 
-fn nginx(site: &Site) -> Result<Command> {
-    let folders =
-        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {kind};")).concat();
-    let settings = format!(
-        "daemon off; worker_processes auto; pid nginx.pid; worker_rlimit_nofile 16384; events {{ worker_connections 4096; }}\n\
-         http {{ sendfile on; tcp_nopush on; access_log off; {folders} server {{ listen {HTTP_PORT} backlog=4096; root files; }} }}"
-    );
-    site.write("nginx.conf", settings)?;
-    let mut command = Peer::Nginx.command(&site.controller)?;
-    command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(site.path(""));
-    Ok(command)
+fn nginx(site: &Site) -> Result<Nginx> {
+    let server = format!("listen {HTTP_PORT} backlog=4096; root {:?};", site.path("files"));
+    Nginx::start(&site.controller, &format!("sendfile on; tcp_nopush on; server {{ {server} }}"))
+}
+
+pub fn spawn(site: &Site, command: &mut Command) -> Result<Process> {
+    Process::spawn_logged(command.current_dir(site.path("")), &site.path("server.log"))
 }
 
 impl Server {
     /// Returns once it listens. Those that can know machines know so many.
     pub fn start(site: &Site, program: Program, machines: u32) -> Result<Self> {
         let (mut command, port) = match program {
-            Program::Muster => {
-                (configure_muster(site, machines).map(|()| muster(site, &["serve"]))?, "api.sock".to_owned())
-            }
-            Program::Kea => (kea(site)?, ":67 ".to_owned()),
-            Program::Dnsmasq => (dnsmasq(site, machines)?, ":69 ".to_owned()),
-            Program::Nginx => (nginx(site)?, format!(":{HTTP_PORT} ")),
+            Program::Muster => (site.declare(machines).map(|()| muster(site, &["serve"]))?, "api.sock"),
+            Program::Kea => (kea(site)?, ":67 "),
+            Program::Dnsmasq => (dnsmasq(site, machines)?, ":69 "),
+            Program::Nginx => return nginx(site).map(Self::Nginx),
             Program::Tftpd => {
                 let mut command = Peer::Tftpd.command(&site.controller)?;
                 command.args(["--foreground", "--ipv4", "--secure"]).arg(site.path("files"));
-                (command, ":69 ".to_owned())
+                (command, ":69 ")
             }
         };
-        let mut server = Self::spawn(site, &mut command)?;
+        let mut process = spawn(site, &mut command)?;
         wait_until("the server to listen", PATIENCE, || {
-            server.0.ensure_running()?;
-            Ok(site.controller.command("ss").arg("-ltuxn").checked()?.contains(&port))
+            process.ensure_running()?;
+            Ok(site.controller.command("ss").arg("-ltuxn").checked()?.contains(port))
         })?;
-        Ok(server)
+        Ok(Self::Other(process))
     }
 
-    pub fn spawn(site: &Site, command: &mut Command) -> Result<Self> {
-        Process::spawn_logged(command.current_dir(site.path("")), &site.path("server.log")).map(Self)
-    }
-
-    /// In the kernel and outside it, with its workers'.
-    pub fn cpu_seconds(&self) -> Result<f64> {
-        let id = self.0.id();
-        let workers = fs::read_to_string(format!("/proc/{id}/task/{id}/children"))?;
-        let mut ticks = 0.0;
-        for process in workers.split_whitespace().chain([id.to_string().as_str()]) {
-            let stat = fs::read_to_string(format!("/proc/{process}/stat"))?;
-            let fields = stat.rsplit_once(") ").context("no state")?.1.split(' ');
-            ticks += fields.skip(11).take(2).filter_map(|field| field.parse::<f64>().ok()).sum::<f64>();
+    pub fn usage(&self) -> Usage {
+        match self {
+            Self::Nginx(nginx) => Usage(nginx.id()),
+            Self::Other(process) => Usage(process.id()),
         }
-        Ok(ticks / sysconf(SysconfVar::CLK_TCK)?.context("no clock tick")? as f64)
-    }
-
-    /// Now and at its highest, without the pages of files, the program's own among them.
-    pub fn memory_mib(&self) -> Result<[f64; 2]> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
-        let mib = |name: &str| {
-            let line = status.lines().find_map(|line| line.strip_prefix(name)).context("no such line")?;
-            Ok::<_, anyhow::Error>(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
-        };
-        Ok([mib("RssAnon:")?, mib("VmHWM:")? - mib("RssFile:")?])
     }
 }

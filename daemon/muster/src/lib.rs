@@ -1,9 +1,6 @@
 //! The muster daemon and its command line.
 //!
-//! Imports point one way: `cli`, `doctor`, `daemon`, `api` → `reload`, `health`, `backup`, `import`, `preview`
-//! → `reconciler`, `roster`, `webhooks` → `openshift` → `face`, `host_lease` → `install`, `steps`, `cluster`, `power` → the protocol servers, `balancer` →
-//! `boot_files`, `documents`, `former_images` → `render`, `images`, `loaders`, `ssh`, `kubeconfig` → `discovery` →
-//! `tracker`, `address_book`, `witness`, `tokens`, `store`, `config`. Only `app` and `reload` look up, to open the API's port.
+//! `app` holds every part, and those that act are handed it. docs/architecture.md has the map.
 
 pub mod address_book;
 pub mod api;

@@ -60,6 +60,10 @@ impl Daemon {
         Ok(())
     }
 
+    pub fn id(&self) -> Result<u32> {
+        self.process.as_ref().map(Process::id).context("the daemon is not running")
+    }
+
     /// Hands over the running process, to be signalled and watched.
     pub fn take_process(&mut self) -> Result<Process> {
         self.process.take().context("the daemon is not running")

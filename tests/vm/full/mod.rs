@@ -11,6 +11,7 @@ mod firmware;
 mod host_network;
 mod images;
 mod kickstart;
+mod mirror;
 mod networks;
 mod new_cluster;
 mod package;

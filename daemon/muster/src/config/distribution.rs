@@ -55,11 +55,6 @@ impl Distribution {
         }
     }
 
-    /// RHEL and what is built like it, version for version.
-    pub fn is_el(self) -> bool {
-        matches!(self, Self::Rhel | Self::Rocky | Self::Alma | Self::CentosStream | Self::OtherEl)
-    }
-
     pub fn is_coreos(self) -> bool {
         matches!(self, Self::Fcos | Self::Rhcos | Self::Scos)
     }

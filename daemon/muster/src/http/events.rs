@@ -30,19 +30,20 @@ const SMALL_BYTES: u64 = 16 << 10;
 const LARGE_EVENTS: usize = 256;
 const LARGE_EVENTS_PER_PEER: usize = 64;
 /// Of the events on their way to the disk. Parsed, JSON can take thirty times its size.
-const PARSED_BYTES: usize = 1 << 20;
+/// Small ones have as much again, so that they do not queue behind large ones.
+const PARSED_BYTES: usize = 512 << 10;
 
 /// Bounds the memory of all events together.
 #[derive(Clone)]
 pub(super) struct Intake {
     large_events: Seats,
-    parsed_bytes: Arc<Semaphore>,
+    parsed_bytes: Arc<[Semaphore; 2]>,
 }
 
 impl Intake {
     pub fn new() -> Self {
         let large_events = Seats::new(LARGE_EVENTS, LARGE_EVENTS_PER_PEER);
-        Self { large_events, parsed_bytes: Arc::new(Semaphore::new(PARSED_BYTES)) }
+        Self { large_events, parsed_bytes: Arc::new([PARSED_BYTES; 2].map(Semaphore::new)) }
     }
 }
 
@@ -100,7 +101,7 @@ async fn accept(
             if error.is::<LengthLimitError>() { Refusal::TooLarge } else { Refusal::BadJson("it was cut short".into()) }
         })?
         .to_bytes();
-    let _room = intake.parsed_bytes.acquire_many(body.len() as u32).await;
+    let _room = intake.parsed_bytes[usize::from(is_large)].acquire_many(body.len() as u32).await;
     // A log tail need not be UTF-8, and often quotes the kernel command line.
     let body = String::from_utf8_lossy(&body);
     let token = match &sender {

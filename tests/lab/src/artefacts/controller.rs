@@ -13,7 +13,7 @@ use crate::{CommandExt, cache::Cache, files, tethered};
 /// Only unpacked, which takes a fraction of the time: none of them needs setting up.
 const TOOLS: &str = "acl rpm createrepo-c git make gcc libc6-dev dracut-core cpio kmod udev curl zstd xz-utils fdisk e2fsprogs xfsprogs";
 
-pub(super) fn tools() -> Result<PathBuf> {
+fn tools() -> Result<PathBuf> {
     Cache::open()?.get("controller-tools", TOOLS, |out| {
         let scratch = files::scratch_directory()?;
         let root = scratch.path().join("root");

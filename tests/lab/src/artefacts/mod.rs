@@ -77,7 +77,6 @@ fn prepare_systems() -> Result<()> {
     installers::answer_checkers()?;
     toolbox::folder()?;
     toolbox::installed_system()?;
-    controller::tools()?;
     Ok(())
 }
 
@@ -89,6 +88,7 @@ fn prepare_programs() -> Result<()> {
     openstack::folder()?;
     peers::folder()?;
     peers::haproxy()?;
+    peers::file_servers()?;
     peers::ipmi_sim()?;
     libvirt_archive()?;
     vsphere_simulator()?;

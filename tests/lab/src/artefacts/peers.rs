@@ -35,7 +35,7 @@ impl Peer {
         let folder = match self {
             Self::Haproxy => haproxy()?,
             Self::IpmiSim => ipmi_sim()?,
-            Self::Nginx | Self::Tftpd => unpack("file-servers", &["nginx", "tftpd-hpa"], &[Self::Nginx, Self::Tftpd])?,
+            Self::Nginx | Self::Tftpd => file_servers()?,
             _ => folder()?,
         };
         let (_, name) = self.path();
@@ -69,6 +69,10 @@ pub(super) fn haproxy() -> Result<PathBuf> {
 
 pub(super) fn ipmi_sim() -> Result<PathBuf> {
     unpack("ipmi-sim", &["openipmi"], &[Peer::IpmiSim])
+}
+
+pub(super) fn file_servers() -> Result<PathBuf> {
+    unpack("file-servers", &["nginx", "tftpd-hpa"], &[Peer::Nginx, Peer::Tftpd])
 }
 
 fn unpack(entry: &str, packages: &[&str], peers: &[Peer]) -> Result<PathBuf> {

@@ -98,10 +98,6 @@ impl Vm {
         Ok(String::from_utf8_lossy(&files::read(&self.serial_log)?).into_owned())
     }
 
-    pub fn serial_tail(&self) -> String {
-        tail(&self.serial_log, 40)
-    }
-
     pub fn wait_for_serial(&mut self, text: &str, timeout: Duration) -> Result<()> {
         wait_until(&format!("{text:?} on the serial console"), timeout, || {
             self.ensure_running()?;

@@ -15,15 +15,13 @@ use muster_core::mac::MacAddr;
 use nix::sys::socket::{setsockopt, sockopt};
 use tokio::{sync::oneshot, time::timeout};
 
-use crate::site::{RELAY, SERVER};
+use crate::{RELAY, SERVER};
 
 const OPTIONS: usize = 240;
 const DISCOVER: u8 = 1;
 const OFFER: u8 = 2;
 const REQUEST: u8 = 3;
 const ACK: u8 = 5;
-/// As the PXE specification has them.
-const PATIENCE: [u64; 4] = [4, 8, 16, 32];
 
 #[derive(Clone, Copy)]
 pub enum Client {
@@ -39,18 +37,22 @@ pub struct Lease {
     pub waits: [Duration; 2],
 }
 
-type Waiting = Mutex<HashMap<[u8; 4], oneshot::Sender<(Vec<u8>, Instant)>>>;
+/// A transaction, and whether an offer is meant: a repeated one must not pass for the answer to a request.
+type Awaited = ([u8; 4], bool);
+type Waiting = Mutex<HashMap<Awaited, oneshot::Sender<(Vec<u8>, Instant)>>>;
 
 #[derive(Clone)]
 pub struct Relay {
     socket: Arc<UdpSocket>,
     waiting: Arc<Waiting>,
+    /// For the answer to each try.
+    waits: &'static [Duration],
 }
 
 impl Relay {
     /// It listens on a thread of its own, so that the time of an answer is not that of a busy client.
-    pub fn open() -> Result<Self> {
-        let relay = Self { socket: Arc::new(UdpSocket::bind((RELAY, 67))?), waiting: Arc::default() };
+    pub(crate) fn open(waits: &'static [Duration]) -> Result<Self> {
+        let relay = Self { socket: Arc::new(UdpSocket::bind((RELAY, 67))?), waiting: Arc::default(), waits };
         setsockopt(&*relay.socket, sockopt::RcvBufForce, &(8 << 20))?;
         relay.socket.set_read_timeout(Some(Duration::from_secs(1)))?;
         let (socket, waiting) = (relay.socket.clone(), Arc::downgrade(&relay.waiting));
@@ -58,7 +60,7 @@ impl Relay {
             let mut packet = [0; 1500];
             while waiting.strong_count() > 0 {
                 let Ok(length @ OPTIONS..) = socket.recv(&mut packet) else { continue };
-                let client = waiting.upgrade().and_then(|waiting| waiting.lock().unwrap().remove(&packet[4..8]));
+                let client = waiting.upgrade().and_then(|it| it.lock().unwrap().remove(&awaited(&packet[..length])));
                 let _ = client.map(|client| client.send((packet[..length].to_vec(), Instant::now())));
             }
         });
@@ -76,13 +78,19 @@ impl Relay {
         Ok(Lease { address, file: String::from_utf8(file.to_vec())?, waits: [first_wait, second_wait] })
     }
 
+    /// A DISCOVER whose offer nobody waits for.
+    pub fn discover(&self, mac: MacAddr) {
+        let _ = self.socket.send_to(&packet([0; 4], mac, Client::Firmware, DISCOVER, &[]), (SERVER, 67));
+    }
+
     async fn exchange(&self, request: &[u8], expected: u8) -> Result<(Vec<u8>, Duration)> {
         let (client, mut answer) = oneshot::channel();
-        self.waiting.lock().unwrap().insert(request[4..8].try_into()?, client);
+        self.waiting.lock().unwrap().insert(awaited(request), client);
         let began = Instant::now();
-        for seconds in PATIENCE {
-            self.socket.send_to(request, (SERVER, 67))?;
-            if let Ok(answer) = timeout(Duration::from_secs(seconds), &mut answer).await {
+        for wait in self.waits {
+            // A link that is down loses it, as any other may.
+            let _ = self.socket.send_to(request, (SERVER, 67));
+            if let Ok(answer) = timeout(*wait, &mut answer).await {
                 let (packet, at) = answer?;
                 ensure!(option(&packet, 53) == Some(&[expected]), "DHCP answers {:?}", option(&packet, 53));
                 return Ok((packet, at - began));
@@ -90,6 +98,10 @@ impl Relay {
         }
         bail!("DHCP does not answer")
     }
+}
+
+fn awaited(packet: &[u8]) -> Awaited {
+    ([packet[4], packet[5], packet[6], packet[7]], matches!(option(packet, 53), Some([DISCOVER | OFFER])))
 }
 
 fn packet(id: [u8; 4], mac: MacAddr, client: Client, kind: u8, more: &[u8]) -> Vec<u8> {

@@ -1,12 +1,18 @@
-//! The load: as little of each protocol as a machine needs, and the same for every server.
+//! Machines by the thousand: as little of each protocol as a boot needs, and the same for every server.
 
 pub mod dhcp;
 pub mod http;
-pub mod sshd;
+mod machine;
+mod site;
+mod sshd;
 pub mod tftp;
+mod usage;
 
 use anyhow::Result;
+pub use machine::{Machine, Netboot, Room};
+pub use site::{Files, HTTP_PORT, LOADER, RANGE, RELAY, SERVER, Site};
 use tokio::task::JoinSet;
+pub use usage::Usage;
 
 /// Each in a task of its own. One failure fails all.
 pub async fn all_at_once<T: Send + 'static>(

@@ -1,6 +1,6 @@
 //! An HTTP client with a connection for each request.
 
-use std::{io, net::Ipv4Addr, os::fd::AsRawFd};
+use std::{fmt, io, net::Ipv4Addr, os::fd::AsRawFd};
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::socket::{MsgFlags, recv};
@@ -9,28 +9,60 @@ use tokio::{
     net::{TcpSocket, TcpStream},
 };
 
-use crate::site::{HTTP_PORT, SERVER};
+use crate::{HTTP_PORT, SERVER};
+
+#[derive(Debug)]
+pub struct Refused {
+    pub status: u16,
+    pub body: String,
+}
+
+impl Refused {
+    /// As the runtime sees it.
+    pub fn is_final(&self) -> bool {
+        self.status < 500
+    }
+}
+
+impl fmt::Display for Refused {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "refused with {}: {}", self.status, self.body)
+    }
+}
+
+impl std::error::Error for Refused {}
+
+pub async fn connect(from: Ipv4Addr) -> Result<TcpStream> {
+    let socket = TcpSocket::new_v4()?;
+    socket.bind((from, 0).into())?;
+    Ok(socket.connect((SERVER, HTTP_PORT).into()).await?)
+}
 
 /// The stream at the start of the body, and the body's length. `url` may be a path alone.
 async fn ask(from: Ipv4Addr, method: &str, url: &str, body: &str) -> Result<(BufReader<TcpStream>, usize)> {
-    let socket = TcpSocket::new_v4()?;
-    socket.bind((from, 0).into())?;
-    let mut stream = BufReader::new(socket.connect((SERVER, HTTP_PORT).into()).await?);
+    let mut stream = BufReader::new(connect(from).await?);
     let path = url.trim_start_matches(&format!("http://{SERVER}:{HTTP_PORT}"));
     let request = format!("{method} {path} HTTP/1.1\r\nHost: a\r\nContent-Length: {}\r\n\r\n{body}", body.len());
     stream.write_all(request.as_bytes()).await?;
     let mut head = String::new();
     while stream.read_line(&mut head).await? > 2 {}
-    ensure!(head.starts_with("HTTP/1.1 200"), "{path}: {head:?}");
-    let length = head.lines().find_map(|line| line.strip_prefix("Content-Length: ")).context("no length")?;
-    Ok((stream, length.parse()?))
+    let status = head.split(' ').nth(1).context("no answer")?.parse()?;
+    let length = head.lines().find_map(|line| line.strip_prefix("Content-Length: ")).context("no length")?.parse()?;
+    if status != 200 {
+        return Err(Refused { status, body: read_text(stream, length).await? }.into());
+    }
+    Ok((stream, length))
 }
 
-pub async fn text(from: Ipv4Addr, method: &str, url: &str, body: &str) -> Result<String> {
-    let (mut stream, length) = ask(from, method, url, body).await?;
+async fn read_text(mut stream: BufReader<TcpStream>, length: usize) -> Result<String> {
     let mut text = vec![0; length];
     stream.read_exact(&mut text).await?;
     Ok(String::from_utf8(text)?)
+}
+
+pub async fn text(from: Ipv4Addr, method: &str, url: &str, body: &str) -> Result<String> {
+    let (stream, length) = ask(from, method, url, body).await?;
+    read_text(stream, length).await
 }
 
 /// The kernel counts the bytes and drops them, which leaves the cores to the server. Gives their number.

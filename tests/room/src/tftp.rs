@@ -5,10 +5,10 @@ use std::{net::Ipv4Addr, time::Duration};
 use anyhow::{Result, bail, ensure};
 use tokio::{net::UdpSocket, time::timeout};
 
-use crate::site::SERVER;
+use crate::SERVER;
 
 const RETRY_AFTER: Duration = Duration::from_secs(2);
-const MOST_RETRIES: u32 = 30;
+const MOST_RETRIES: u32 = 5;
 
 /// Gives the file's length.
 pub async fn download(from: Ipv4Addr, name: String) -> Result<usize> {
@@ -47,6 +47,8 @@ pub async fn download(from: Ipv4Addr, name: String) -> Result<usize> {
                     continue;
                 }
             }
+            // Its acknowledgement was lost.
+            [0, 3, high, low, ..] if u16::from_be_bytes([*high, *low]) == blocks && unacknowledged == 0 => {}
             [0, 5, _, _, message @ ..] => bail!("TFTP refuses: {}", message.escape_ascii()),
             _ => continue,
         }

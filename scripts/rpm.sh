@@ -39,9 +39,9 @@ sources=$top/SOURCES name=muster-$version
 mkdir -p "$out" "$sources"
 pack=(tar --create --sort=name --owner=0 --group=0 --numeric-owner '--mode=u+rw,go=rX')
 
-"${pack[@]}" --gzip --file "$sources/$name.tar.gz" --transform "s,^,$name/,S" \
+"${pack[@]}" --gzip --file "$sources/$name.tar.gz" --transform "s,^,$name/,S" --exclude=node_modules \
     .ci Cargo.lock Cargo.toml LICENSE Makefile README.md rpm.spec rustfmt.toml \
-    daemon docs ipxe packaging scripts systemd templates tests
+    daemon dashboard docs ipxe packaging scripts systemd templates tests
 install -m 0644 systemd/muster.sysusers "$sources/"
 install -m 0644 rpm.spec "$top/muster.spec"
 cargo tree --quiet --locked --package muster --edges normal,no-proc-macro --prefix none --format '{p} {l}' \

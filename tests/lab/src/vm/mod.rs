@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::process::tail;
 use crate::{Disk, Namespace, Process, files, wait_for, wait_until};
 use monitor::Monitor;
 pub use qemu::has_kvm;

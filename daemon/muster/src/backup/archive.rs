@@ -76,7 +76,9 @@ pub(super) fn unpack(input: impl Read, folder: &Path) -> Result<Manifest, Backup
     for entry in entries {
         let mut entry = entry.map_err(damaged)?;
         let name = entry.path().map_err(damaged)?.into_owned();
-        let expected = missing.remove(&name).filter(|_| stays_inside(&name));
+        // A sparse member of a few bytes could fill the disk with zeros.
+        let is_plain = entry.header().entry_type().is_file();
+        let expected = missing.remove(&name).filter(|_| is_plain && stays_inside(&name));
         let expected = expected.ok_or_else(|| BackupError::Damaged(format!("{name:?} does not belong in it")))?;
         let (path, mode) = (folder.join(&name), entry.header().mode().map_err(damaged)? & 0o750 | 0o600);
         let write = || {
@@ -149,6 +151,25 @@ mod tests {
         }
         unpack(&archive(1, "state/file")[..], &folder).unwrap();
         assert_eq!(folder.join("state/file").metadata().unwrap().permissions().mode() & 0o7027, 0);
+    }
+
+    #[test]
+    fn a_sparse_member_is_not_unpacked() {
+        let mut archive = archive(1, "a");
+        // It stands before the two blocks that end an archive.
+        let member = archive.len() - 3 * 512..archive.len() - 2 * 512;
+        let mut header = tar::Header::from_byte_slice(&archive[member.clone()]).clone();
+        header.set_entry_type(tar::EntryType::GNUSparse);
+        let gnu = header.as_gnu_mut().unwrap();
+        gnu.set_real_size(1 << 20);
+        gnu.sparse[0].set_offset(1 << 20);
+        gnu.sparse[0].set_length(0);
+        header.set_cksum();
+        archive[member].copy_from_slice(header.as_bytes());
+        let folder = tempfile::tempdir().unwrap();
+        let outcome = unpack(&archive[..], folder.path());
+        assert!(matches!(outcome, Err(BackupError::Damaged(why)) if why.contains("does not belong")));
+        assert!(!folder.path().join("a").exists());
     }
 
     #[test]

@@ -185,19 +185,22 @@ pub struct Fates {
     returns: bool,
 }
 
+/// By chain and by the depth of the jump to it. The ways to a chain multiply with each level of jumps.
+type Walked<'t> = BTreeMap<(&'t str, usize), Fates>;
+
 impl Table {
     /// For each chain that the kernel calls at `hook`.
     pub fn fates(&self, hook: Hook, packet: &Packet) -> Vec<(&str, Fates)> {
         let hooked = self.chains.iter().filter(|(_, chain)| chain.hook == Some(hook));
         let of = |name, chain: &Chain| {
-            let mut fates = self.walk(name, packet, 0);
+            let mut fates = self.walk(name, packet, 0, &mut Walked::new());
             *(if chain.drops_the_rest { &mut fates.is_dropped } else { &mut fates.passes }) |= fates.returns;
             fates
         };
         hooked.map(|(name, chain)| (name.as_str(), of(name, chain))).collect()
     }
 
-    fn walk(&self, chain: &str, packet: &Packet, depth: usize) -> Fates {
+    fn walk<'t>(&'t self, chain: &str, packet: &Packet, depth: usize, walked: &mut Walked<'t>) -> Fates {
         let mut fates = Fates::default();
         // What is no chain is a target such as LOG, after which the packet goes on.
         for rule in self.chains.get(chain).filter(|_| depth <= DEEPEST_JUMP).iter().flat_map(|chain| &chain.rules) {
@@ -213,7 +216,9 @@ impl Table {
                 Action::Return => fates.returns = true,
                 Action::Next => goes_on = true,
                 Action::Jump(target) | Action::Goto(target) => {
-                    let inner = self.walk(target, packet, depth + 1);
+                    let known = walked.get(&(target.as_str(), depth)).copied();
+                    let inner = known.unwrap_or_else(|| self.walk(target, packet, depth + 1, walked));
+                    walked.insert((target, depth), inner);
                     fates.passes |= inner.passes;
                     fates.is_dropped |= inner.is_dropped;
                     fates.is_translated |= inner.is_translated;
@@ -226,5 +231,28 @@ impl Table {
             }
         }
         Fates { returns: true, ..fates }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::iptables, *};
+
+    #[test]
+    fn many_ways_to_a_chain_cost_no_more_than_one() {
+        let jumps: String = (0..12).map(|level| format!("-A c{level} -j c{}\n", level + 1).repeat(10)).collect();
+        let listing = format!("*filter\n:INPUT DROP\n-A INPUT -j c0\n{jumps}-A c12 --odd -j ACCEPT\n");
+        let packet = Packet {
+            from_interface: "eth1",
+            to_interface: None,
+            transport: "udp",
+            source: Ipv4Addr::UNSPECIFIED,
+            destination: Ipv4Addr::BROADCAST,
+            source_port: 68,
+            port: 67,
+            is_established: false,
+        };
+        let (_, fates) = iptables::parse(&listing, "iptables")[0].fates(Hook::Input, &packet)[0];
+        assert!(fates.passes && fates.is_dropped);
     }
 }

@@ -159,7 +159,7 @@ fn environment<'source>(marked: Marked) -> Result<Environment<'source>, Error> {
         if let Some(text) = value.as_str().filter(|_| value.is_safe()) {
             return Ok(out.write_str(text)?);
         }
-        if value.is_none() || holds_undefined(value) {
+        if value.is_none() || holds_undefined(value, 0) {
             return Err(ErrorKind::UndefinedError.into());
         }
         let value =
@@ -175,12 +175,16 @@ fn environment<'source>(marked: Marked) -> Result<Environment<'source>, Error> {
     Ok(environment)
 }
 
-fn holds_undefined(value: &minijinja::Value) -> bool {
+/// A namespace can be made to hold itself, and then has no value that could be written.
+fn holds_undefined(value: &minijinja::Value, depth: usize) -> bool {
     use minijinja::value::ValueKind::{Map, Seq};
+    const DEEPEST: usize = 100;
     let mut items = matches!(value.kind(), Map | Seq).then(|| value.try_iter().ok()).flatten().into_iter().flatten();
     value.is_undefined()
+        || depth > DEEPEST
         || items.any(|item| {
-            holds_undefined(&if value.kind() == Map { value.get_item(&item).unwrap_or_default() } else { item })
+            let member = if value.kind() == Map { value.get_item(&item).unwrap_or_default() } else { item };
+            holds_undefined(&member, depth + 1)
         })
 }
 

@@ -184,3 +184,10 @@ fn what_ipxe_or_grub_would_interpret_is_refused_or_quoted() {
     assert_eq!(render(Language::Grub, "echo \"{{ v }}\"", "$a;b").unwrap(), "echo \"\"'$a;b'\"\"");
     assert!(render(Language::Grub, "echo {{ v }}", "a\nreboot").is_err());
 }
+
+#[test]
+fn a_namespace_that_holds_itself_is_an_error() {
+    let with = |value: &str| format!("{{% set it = namespace() %}}{{% set it.inner = {value} %}}{{{{ it }}}}");
+    assert!(render(Language::Shell, &with("1"), "").is_ok());
+    assert!(render(Language::Shell, &with("it"), "").is_err());
+}

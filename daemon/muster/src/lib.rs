@@ -21,6 +21,8 @@ pub mod durable;
 pub mod error;
 pub mod face;
 pub mod former_images;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod health;
 pub mod host_lease;
 pub mod http;

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::{BackupError, cannot};
 use crate::images::sum_of;
 
-const MANIFEST: &str = "muster-backup.json";
+pub(super) const MANIFEST: &str = "muster-backup.json";
 const FORMAT: u32 = 1;
 const LARGEST_MANIFEST: u64 = 64 << 20;
 

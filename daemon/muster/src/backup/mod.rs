@@ -4,6 +4,8 @@
 
 mod archive;
 mod create;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod restore;
 
 use std::{

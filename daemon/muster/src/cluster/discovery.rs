@@ -26,7 +26,7 @@ pub(super) struct Discovery {
 }
 
 impl Discovery {
-    fn read(cluster_info: &str) -> Result<Self, JoinError> {
+    pub(super) fn read(cluster_info: &str) -> Result<Self, JoinError> {
         let cluster = first_cluster(cluster_info).ok_or(JoinError::ClusterInfo("names no cluster"))?;
         let published = cluster.server.as_deref().and_then(HostPort::of_server);
         let published = published.ok_or(JoinError::ClusterInfo("names no server"))?;
@@ -111,7 +111,7 @@ fn first_cluster(kubeconfig: &str) -> Option<kube::config::Cluster> {
     Kubeconfig::from_yaml(kubeconfig).ok()?.clusters.into_iter().next()?.cluster
 }
 
-fn names_in(certificate: &[u8]) -> Vec<String> {
+pub(super) fn names_in(certificate: &[u8]) -> Vec<String> {
     let Ok((_, certificate)) = x509_parser::parse_x509_certificate(certificate) else { return Vec::new() };
     let Ok(Some(extension)) = certificate.subject_alternative_name() else { return Vec::new() };
     let shown = extension.value.general_names.iter().filter_map(|name| match name {

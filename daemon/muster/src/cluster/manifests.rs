@@ -102,7 +102,7 @@ impl Manifest {
     }
 }
 
-fn objects_in(bytes: &[u8]) -> Result<Vec<Value>, String> {
+pub(super) fn objects_in(bytes: &[u8]) -> Result<Vec<Value>, String> {
     let documents = yaml_documents(bytes).map_err(|why| format!("it is not valid YAML: {why}"))?;
     let unlist = |document: Value| match (document["kind"].as_str(), document["items"].as_array()) {
         (Some(kind), Some(items)) if kind.ends_with("List") => items.clone(),

@@ -14,6 +14,8 @@ mod error;
 mod etcd;
 mod flannel;
 mod founding;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod join;
 mod keeper;
 mod kube_vip;

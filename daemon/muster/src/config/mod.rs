@@ -25,6 +25,8 @@ pub mod encoding;
 mod face;
 mod file;
 mod foreign;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod host_leases;
 mod identity;
 pub mod ignition;

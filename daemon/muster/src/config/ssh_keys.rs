@@ -68,7 +68,7 @@ fn read_file(value: Value, path: &Path) -> Checked<Vec<PublicKey>> {
 }
 
 /// What is wrong with some keys. It holds none of their text, which may be anything.
-enum Flaw {
+pub(super) enum Flaw {
     Private,
     Empty,
     OtherFormat,
@@ -108,7 +108,7 @@ impl Flaw {
     }
 }
 
-fn parse(text: &str) -> Result<Vec<PublicKey>, Flaw> {
+pub(super) fn parse(text: &str) -> Result<Vec<PublicKey>, Flaw> {
     if holds_private_key(text) {
         return Err(Flaw::Private);
     }

@@ -8,6 +8,8 @@ mod cache;
 mod directory;
 mod exchange;
 mod forwarder;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod listen;
 mod resolvers;
 mod wire;

@@ -48,7 +48,7 @@ impl Resolvers {
 }
 
 /// Like the C library, this skips the lines that it does not understand.
-fn named_in(text: &[u8]) -> Vec<SocketAddr> {
+pub(super) fn named_in(text: &[u8]) -> Vec<SocketAddr> {
     let (file, _) = resolv_conf::Config::parse_with_errors(text);
     let address = |server| match server {
         ScopedIp::V4(ip) => SocketAddr::from((ip, PORT)),

@@ -9,6 +9,8 @@ mod configuration;
 mod daemon;
 mod finding;
 mod firewall;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod images;
 mod interfaces;
 mod loaders;

@@ -136,3 +136,6 @@ fn single_range(wanted: &headers::Range, length: u64) -> Option<Range<u64>> {
         _ => None,
     }
 }
+
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;

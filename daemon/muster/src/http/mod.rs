@@ -19,6 +19,8 @@ use axum::{
     routing::{get, post},
 };
 pub use connection::BootPort;
+#[cfg(any(test, fuzzing))]
+pub(crate) use files::fuzz;
 use refusal::Refusal;
 
 use crate::{app::App, config::Machine};

@@ -18,13 +18,13 @@ pub enum Compression {
 
 /// What the file is instead, and what to do about it.
 #[derive(Debug, PartialEq, Eq)]
-struct Unusable {
+pub(super) struct Unusable {
     found: &'static str,
     mend: &'static str,
 }
 
 impl Compression {
-    const HEAD_BYTES: usize = 512;
+    pub(super) const HEAD_BYTES: usize = 512;
 
     /// `path` is `from`, or a copy of it.
     pub(super) fn of(from: &Source, path: &Path) -> Result<Self, ImageError> {
@@ -33,7 +33,7 @@ impl Compression {
             .map_err(|Unusable { found, mend }| ImageError::Format { from: Box::new(from.clone()), found, mend })
     }
 
-    fn detect(head: &[u8]) -> Result<Self, Unusable> {
+    pub(super) fn detect(head: &[u8]) -> Result<Self, Unusable> {
         const CONVERT: &str = "convert it with `qemu-img convert -O raw`";
         let unusable = |found, mend| Err(Unusable { found, mend });
         match head {

@@ -7,6 +7,8 @@ mod contents;
 mod detect;
 mod download;
 mod error;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod inventory;
 mod iso;
 mod item;

@@ -8,6 +8,8 @@ mod dhcpd;
 mod dnsmasq;
 mod entry;
 mod findings;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod isc_syntax;
 mod lease_files;
 mod leases;

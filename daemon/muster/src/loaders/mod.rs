@@ -7,6 +7,8 @@ pub mod build;
 mod cache;
 mod choice;
 mod file;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod locations;
 mod survey;
 #[cfg(test)]

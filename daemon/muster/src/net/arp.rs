@@ -82,9 +82,7 @@ impl Prober {
         let mut frame = [0; 64];
         loop {
             let length = self.socket.receive(&mut frame).await;
-            let packet = frame.get(Ethernet2Header::LEN..length).and_then(|bytes| ArpPacket::from_slice(bytes).ok());
-            let Some(packet) = packet.and_then(|packet| packet.try_eth_ipv4().ok()) else { continue };
-            let (address, user) = (Ipv4Addr::from(packet.sender_ipv4), MacAddr::new(packet.sender_mac));
+            let Some((address, user)) = frame.get(..length).and_then(sender) else { continue };
             let mut questions = self.questions();
             if questions.get(&address).is_some_and(|question| question.except != Some(user))
                 && let Some(question) = questions.remove(&address)
@@ -97,4 +95,9 @@ impl Prober {
     fn questions(&self) -> MutexGuard<'_, HashMap<Ipv4Addr, Question>> {
         self.questions.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+pub(super) fn sender(frame: &[u8]) -> Option<(Ipv4Addr, MacAddr)> {
+    let packet = ArpPacket::from_slice(frame.get(Ethernet2Header::LEN..)?).ok()?.try_eth_ipv4().ok()?;
+    Some((Ipv4Addr::from(packet.sender_ipv4), MacAddr::new(packet.sender_mac)))
 }

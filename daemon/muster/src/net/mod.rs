@@ -1,6 +1,8 @@
 //! This computer's interfaces, and which of their addresses the configuration asks us to serve.
 
 mod arp;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod inlet;
 pub mod lanes;
 mod layout;

@@ -21,6 +21,8 @@ mod urls;
 pub use check::{Mistakes, check, check_quickly};
 pub use document::Document;
 pub use ignition::{for_clone, guestinfo};
+#[cfg(any(test, fuzzing))]
+pub(crate) use language::fuzz;
 pub use language::{RenderError, shell_word};
 pub use rescue::RescueBoot;
 pub use script::{Dialect, RuntimeBoot};

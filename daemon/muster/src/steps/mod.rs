@@ -1,6 +1,8 @@
 //! Running post-install steps over SSH. `templates/step.sh` is the other side.
 
 mod call;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod preparation;
 mod standing;
 

@@ -33,13 +33,13 @@ fn is_plain(c: char) -> bool {
 }
 
 /// One odd character and the label's first word, in any folder.
-fn is_dell_label(path: &str) -> bool {
+pub(super) fn is_dell_label(path: &str) -> bool {
     let mut file = path.rsplit(['/', '\\']).next().unwrap_or(path).chars();
     file.next().is_some_and(|first| !is_plain(first))
         && DELL_LABELS.iter().any(|label| file.as_str().eq_ignore_ascii_case(label))
 }
 
-fn escaped(path: &str) -> String {
+pub(super) fn escaped(path: &str) -> String {
     let escape = |c: char| match u8::try_from(c) {
         _ if is_plain(c) => c.to_string(),
         Ok(byte) => format!("\\x{byte:02x}"),

@@ -9,6 +9,9 @@ mod request;
 mod tests;
 mod transfer;
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
+
 use std::{
     io,
     net::{Ipv4Addr, SocketAddr, UdpSocket},

@@ -1,6 +1,6 @@
 //! `bmc`: what switches a machine, be it a BMC, a hypervisor or a command. `[bmc.NAME]` holds keys that machines share.
 
-mod address;
+pub(super) mod address;
 mod settings;
 
 use std::{net::SocketAddrV4, path::PathBuf};

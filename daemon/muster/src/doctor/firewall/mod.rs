@@ -1,10 +1,10 @@
 //! Whether machines' packets get through. The rules in the kernel decide, whoever wrote them; who
 //! that was decides only how the mend is written.
 
-mod iptables;
+pub(super) mod iptables;
 mod mend;
-mod nft;
-mod rules;
+pub(super) mod nft;
+pub(super) mod rules;
 
 use std::{fs, io, net::Ipv4Addr};
 

@@ -1,5 +1,7 @@
 //! The files of an ISO 9660 image, found without mounting it.
 
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 #[cfg(test)]
 mod tests;
 

@@ -40,7 +40,7 @@ pub struct Ipmitool {
     cipher_suite: Option<u8>,
 }
 
-enum Failure {
+pub(super) enum Failure {
     /// No password has been tried yet.
     Negotiation(Fault),
     Other(Fault),
@@ -104,7 +104,7 @@ impl Ipmitool {
     }
 }
 
-fn failure(host: &str, said: &str) -> Failure {
+pub(super) fn failure(host: &str, said: &str) -> Failure {
     let has = |texts: &[&str]| texts.iter().any(|text| said.contains(text));
     let is_cause = |line: &&str| !line.is_empty() && !CHATTER.iter().any(|chatter| line.contains(chatter));
     let cause = said.lines().map(|line| line.trim_matches([' ', '>'])).rfind(is_cause).unwrap_or("no answer");

@@ -2,6 +2,8 @@
 
 mod command;
 mod fault;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod inventory;
 mod ipmi;
 pub(super) mod ironic;

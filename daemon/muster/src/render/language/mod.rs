@@ -4,6 +4,8 @@
 //! is known what stands before each: inside quotes a value is written otherwise than outside.
 
 mod data;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod names;
 mod quoting;
 mod shell;

@@ -1,8 +1,8 @@
 //! libvirt's QEMU domains, through virsh.
 
 mod blank;
-mod boot_order;
-mod domain;
+pub(super) mod boot_order;
+pub(super) mod domain;
 mod lifetime;
 mod network;
 mod pool;

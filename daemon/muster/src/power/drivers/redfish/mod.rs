@@ -2,7 +2,7 @@
 
 mod boot;
 mod discovery;
-mod messages;
+pub(super) mod messages;
 mod reset;
 mod service;
 mod session;

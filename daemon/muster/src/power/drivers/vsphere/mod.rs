@@ -1,6 +1,6 @@
 //! vCenter, or a lone ESXi host, through the SOAP service.
 
-mod element;
+pub(super) mod element;
 mod guest;
 mod place;
 mod session;

@@ -289,5 +289,5 @@ pub(super) fn name_or_mac(text: &str) -> Result<MachineName, BadName> {
 
 /// A bare number is seconds.
 pub(super) fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> {
-    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
+    text.parse().map(Duration::from_secs).or_else(|_| crate::config::parse_duration(text))
 }

@@ -97,6 +97,7 @@ pub use system::{
     Account, Certificate, FileSystem, OwnFile, Partition, Password, Repository, Script, SerialConsole, Sudo, System,
 };
 pub use templates::{OwnTemplate, Templates};
+pub use value::parse_duration;
 pub use vm::{Bridge, OwnNetwork, Vm};
 pub use webhook::Webhook;
 pub use yaml::yaml_documents;

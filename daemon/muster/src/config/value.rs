@@ -172,8 +172,7 @@ impl<'a> Value<'a> {
     pub fn duration(self, shortest: Duration) -> Checked<Duration> {
         let mend = "give a number and its unit in quotes, as in \"90s\", \"15m\" or \"1h 30m\"";
         let text = self.node.as_str().ok_or_else(|| self.mistyped("a duration", mend))?.trim();
-        let duration =
-            humantime::parse_duration(text).map_err(|_| self.refuse(format!("{text:?} is not a duration"), mend))?;
+        let duration = parse_duration(text).map_err(|_| self.refuse(format!("{text:?} is not a duration"), mend))?;
         if !(shortest..=LONGEST_DURATION).contains(&duration) {
             let side = if duration < shortest { "short" } else { "long" };
             let mend = format!("give at least {} and at most a year", humantime::format_duration(shortest));
@@ -219,4 +218,10 @@ impl<'a> Value<'a> {
         // `..` stays, because behind a symbolic link it does not undo the part before it.
         Ok(path.components().filter(|part| *part != Component::CurDir).collect())
     }
+}
+
+/// humantime panics where fractions of a second carry the sum just past the longest duration.
+pub fn parse_duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    std::panic::catch_unwind(|| humantime::parse_duration(text))
+        .unwrap_or(Err(humantime::DurationError::NumberOverflow))
 }

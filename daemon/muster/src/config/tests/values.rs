@@ -94,3 +94,8 @@ fn keys_come_inline_and_from_files() {
         assert_eq!(Vec::from_iter(keys), [KEY, security_key, KEY]);
     }
 }
+
+#[test]
+fn a_duration_that_overflows_by_its_fraction_is_refused() {
+    Folder::lab_and(format!("[dns]\nttl = '{}s 1000ms'", u64::MAX)).refused(1, &["is not a duration"]);
+}

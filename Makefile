@@ -35,9 +35,15 @@ rpm:
 
 lint: setup
 	$(RUN_CARGO) fmt --all --check
+	$(RUN_CARGO) fmt --manifest-path fuzz/Cargo.toml --check
 	$(RUN_CARGO) clippy --workspace --all-targets -- -D warnings
 	scripts/shellcheck.sh
 	cd dashboard && npm ci --no-audit --no-fund && npm run lint
+
+# It has the name of a folder.
+.PHONY: fuzz
+fuzz: setup
+	MAKEFLAGS= MFLAGS= scripts/fuzz.sh
 
 setup:
 	scripts/setup.sh

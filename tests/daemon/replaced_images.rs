@@ -18,7 +18,7 @@ fn a_machine_finishes_the_kernel_that_it_began_and_the_next_gets_the_new_one() -
     let mut download = rig.begin_download()?;
     rig.write("kernel", "a newer one")?;
     assert_eq!(rig.own.get("/_/machines/own/boot/kernel")?.body, "a newer one");
-    rig.daemon.cli(&["image", "prune"])?;
+    rig.daemon.cli(&["image", "pull"])?;
     download.finish()
 }
 

@@ -1,16 +1,27 @@
 //! Checks of what askers, resolvers and resolv.conf say.
 
-use std::time::{Duration, Instant};
+use std::{
+    net::Ipv4Addr,
+    sync::LazyLock,
+    time::{Duration, Instant},
+};
 
 use hickory_proto::op::Message;
 
 use super::{
+    Ends, authority,
     cache::Cache,
+    directory::Directory,
     forwarder::Question,
     resolvers,
     wire::{Request, Transport, Unfit},
 };
-use crate::fuzz::{Parser, seeds};
+use crate::{
+    address_book::AddressBook,
+    config::{self, Config},
+    fuzz::{Parser, seeds},
+    net::Layout,
+};
 
 const QUESTION: &[u8] = b"\x01a\0\0\x01\0\x01";
 
@@ -34,6 +45,41 @@ pub const REQUEST: Parser = Parser {
             [b"\0\x07\x01\0\0\x01\0\0\0\0\0\0", QUESTION].concat(),
             [b"\0\x07\x01\0\0\x01\0\0\0\0\0\x01", QUESTION, edns].concat(),
         ]
+    },
+};
+
+static LAB: LazyLock<Config> = LazyLock::new(|| {
+    let folder = tempfile::tempdir().unwrap();
+    let lab = "[server]\ndomain = 'lab'\n[network.rack]\nsubnet = '10.0.0.0/22'\n\
+               [machine.node]\nmac = '52:54:00:00:00:01'\nip = '10.0.1.11'\n\
+               [network.own]\ninterface = 'eth1'\n\
+               [dns.records]\n'*.apps' = '10.0.1.5'\nwww = { cname = 'node' }\n\
+               '_a._tcp' = { srv = { target = 'node', port = 1 } }\n";
+    std::fs::write(folder.path().join("muster.toml"), lab).unwrap();
+    config::load(&folder.path().join("muster.toml")).unwrap()
+});
+
+pub const OWN_NAME: Parser = Parser {
+    name: "dns-own-name",
+    check: |input| {
+        let Ok(request) = Request::read(input, Transport::Udp) else { return false };
+        let ends = Ends { asker: Ipv4Addr::new(10, 0, 1, 2), server: Ipv4Addr::new(10, 0, 1, 1) };
+        let (book, layout) = (&AddressBook::new(&LAB, &[]), &Layout::new(&LAB, &[]));
+        let mut reply = request.blank_reply();
+        authority::answer(&Directory { config: &LAB, book, layout, ends }, &request.query, &mut reply);
+        assert!(reply.answers.first().is_none_or(|first| first.name == request.query.name));
+        let is_known = !reply.answers.is_empty();
+        request.encode(reply).iter().for_each(|reply| assert!(Message::from_vec(reply).is_ok()));
+        is_known
+    },
+    seeds: || {
+        let questions: [&[u8]; 4] = [
+            b"\x03www\x03lab\0\0\x01",
+            b"\x01a\x04apps\x03lab\0\0\x01",
+            b"\x02_a\x04_tcp\x03lab\0\0\x21",
+            b"\x0211\x011\x010\x0210\x07in-addr\x04arpa\0\0\x0c",
+        ];
+        questions.map(|question| [b"\0\x07\x01\0\0\x01\0\0\0\0\0\0", question, b"\0\x01"].concat()).into()
     },
 };
 

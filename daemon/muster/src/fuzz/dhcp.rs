@@ -7,7 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 use muster_core::{
-    dhcp::{Arrival, Attachment, Extras, Host, Overheard, Plan, Request, Scope, Server, Services, Wishes},
+    dhcp::{Arrival, Attachment, Extras, Host, Inquiry, Overheard, Plan, Request, Scope, Server, Services, Wishes},
     firmware::Loader,
     lifecycle::Netboot,
     mac::MacAddr,
@@ -45,6 +45,8 @@ pub const REQUESTS: Parser = Parser {
 pub const OVERHEARD: Parser = Parser {
     name: "dhcp-overheard",
     check: |input| {
+        let offerer = Inquiry { mac: STRANGER, xid: 0xcafe_0000 }.offerer(input, RELAY);
+        assert!(offerer.is_none() || Request::parse(input).is_err());
         let Some(overheard) = Overheard::parse(input) else { return false };
         assert!(Request::parse(input).is_err() && !overheard.server.is_unspecified());
         assert_one_line(overheard.boot_file.unwrap_or_default());

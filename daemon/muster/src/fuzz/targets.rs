@@ -11,6 +11,7 @@ pub const PACKETS: Target = Target(&[
     tftp::fuzz::REQUEST,
     dns::fuzz::REQUEST,
     dns::fuzz::ANSWER,
+    dns::fuzz::OWN_NAME,
 ]);
 
 pub const REQUESTS: Target = Target(&[
@@ -37,6 +38,7 @@ pub const DOCUMENTS: Target = Target(&[
     cluster::fuzz::CLUSTER_INFO,
     cluster::fuzz::CERTIFICATE,
     cluster::fuzz::SIGNING_REQUEST,
+    values::KUBECONFIG,
 ]);
 
 pub const LISTINGS: Target = Target(&[

@@ -1,4 +1,4 @@
-//! Values of one line.
+//! Values of one line, and small files.
 
 use std::{fmt, str::FromStr};
 
@@ -15,7 +15,7 @@ use muster_core::{
 };
 
 use super::{Parser, assert_one_line, lossy, seeds};
-use crate::{boot_files::Name, render::BootFile};
+use crate::{boot_files::Name, kubeconfig, render::BootFile};
 
 pub const SMALL_VALUE: Parser = Parser {
     name: "small-value",
@@ -104,4 +104,14 @@ pub const BOOT_FILE_NAME: Parser = Parser {
             "_/machines/node/boot/shim",
         ])
     },
+};
+
+pub const KUBECONFIG: Parser = Parser {
+    name: "kubeconfig",
+    check: |input| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, input).unwrap();
+        kubeconfig::read(file.path()).inspect_err(|cause| assert!(!cause.contains("secret"), "{cause}")).is_ok()
+    },
+    seeds: || seeds(&["current-context: a\nusers:\n- name: a\n  user: {token: secret, client-key: a.pem}\n"]),
 };

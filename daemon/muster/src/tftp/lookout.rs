@@ -15,7 +15,7 @@ use crate::{
     witness::{Protocol, Witness},
 };
 
-/// More requests than port 69's receive buffer holds.
+/// About as many requests as the inlet's receive buffer holds.
 const BACKLOG: usize = 256;
 
 pub(super) struct Lookout {

@@ -178,7 +178,8 @@ impl Handler for Door {
     type Writer = futures_util::io::Sink;
 
     async fn read_req_open(&mut self, client: &SocketAddr, path: &Path) -> Result<(Transfer, Option<u64>), Refusal> {
-        let transfer = self.gate.opening(self.begin(client, path)).await;
+        // Boxed, or every request and transfer would carry the room for it.
+        let transfer = self.gate.opening(Box::pin(self.begin(client, path))).await;
         COUNTERS.tftp_requests.count(match transfer {
             Ok(_) => "served",
             Err(Refusal::FileNotFound) => "not-found",

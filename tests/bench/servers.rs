@@ -58,7 +58,7 @@ fn dnsmasq(site: &Site, machines: u32) -> Result<Command> {
 fn kea(site: &Site) -> Result<Command> {
     let settings = serde_json::json!({"Dhcp4": {
         "interfaces-config": {"interfaces": ["lab0"], "dhcp-socket-type": "udp"},
-        "lease-database": {"type": "memfile", "persist": true},
+        "lease-database": {"type": "memfile", "persist": true, "lfc-interval": 0},
         "subnet4": [{"id": 1, "subnet": "10.64.0.0/16", "pools": [{"pool": RANGE.join(" - ")}]}],
         "loggers": [{"name": "kea-dhcp4", "severity": "WARN"}],
     }});

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 const ROUNDS: usize = 3;
 
@@ -22,14 +22,16 @@ impl fmt::Display for Aim {
 }
 
 /// The contenders take turns, so that a change in the machine's load meets them all. Gives each one's median of each figure.
-pub fn medians<Who: Copy, const CONTENDERS: usize, const FIGURES: usize>(
+pub fn medians<Who: Copy + fmt::Debug, const CONTENDERS: usize, const FIGURES: usize>(
     contenders: [Who; CONTENDERS],
     mut measure: impl FnMut(Who) -> Result<[f64; FIGURES]>,
 ) -> Result<[[f64; FIGURES]; CONTENDERS]> {
     let mut rounds = contenders.map(|_| Vec::new());
     for _ in 0..ROUNDS {
         for (who, own) in contenders.iter().zip(&mut rounds) {
-            own.push(measure(*who)?);
+            let figures = measure(*who).with_context(|| format!("in a round of {who:?}"))?;
+            eprintln!("{who:?}: {}", figures.map(rounded).join(", "));
+            own.push(figures);
         }
     }
     Ok(rounds.map(|own| std::array::from_fn(|figure| quantile(own.iter().map(|round| round[figure]).collect(), 0.5))))

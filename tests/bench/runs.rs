@@ -7,18 +7,16 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use futures_util::{StreamExt, TryStreamExt, stream};
 use muster_lab::{CommandExt, sha256};
-use muster_room::{LOADER, Machine, RELAY, Room, Site, Usage, all_at_once, dhcp::Client, http, tftp};
+use muster_room::{LOADER, RELAY, Site, Usage, all_at_once, dhcp, http, tftp};
 
 use crate::{
     figures::{Aim, medians, mib_per_second, print_row},
     servers::{Program, Server, muster, spawn},
-    storm,
 };
 
 const LEASES: u32 = 10_000;
-const IN_FLIGHT: usize = 64;
+const IN_FLIGHT: u32 = 64;
 const TFTP_CLIENTS: usize = 100;
 const TFTP_BYTES: usize = 4 << 20;
 const DOWNLOADS: usize = 32;
@@ -30,23 +28,19 @@ fn leases_per_second(program: Program) -> Result<[f64; 1]> {
     let site = Site::new()?;
     site.supply(LOADER, 1024)?;
     let _server = Server::start(&site, program, 0)?;
-    let relay = Room::strict(&site, storm::FILES)?.relay;
-    site.load(async {
-        let began = Instant::now();
-        let leases = stream::iter(0..LEASES).map(|number| relay.lease(Machine(number).mac(), Client::System));
-        let addresses: HashSet<_> =
-            leases.buffer_unordered(IN_FLIGHT).map_ok(|lease| lease.address).try_collect().await?;
-        let time = began.elapsed();
-        ensure!(addresses.len() == LEASES as usize, "an address was given twice");
-        Ok([f64::from(LEASES) / time.as_secs_f64()])
-    })
+    let began = Instant::now();
+    let addresses = site.room.run(|| dhcp::take_leases(LEASES, IN_FLIGHT))?;
+    let time = began.elapsed();
+    ensure!(HashSet::<_>::from_iter(addresses).len() == LEASES as usize, "an address was given twice");
+    Ok([f64::from(LEASES) / time.as_secs_f64()])
 }
 
 pub fn leases() -> Result<()> {
-    let [[ours], [kea]] = medians([Program::Muster, Program::Kea], leases_per_second)?;
+    let [[ours], [old_kea], [kea]] = medians([Program::Muster, Program::OldKea, Program::Kea], leases_per_second)?;
     // Once, as it takes most of a minute.
     let [dnsmasq] = leases_per_second(Program::Dnsmasq)?;
-    print_row("New leases a second", ours, &[("Kea", kea), ("dnsmasq", dnsmasq)], Aim::AtLeast(2.0));
+    print_row("New leases a second", ours, &[("Kea 2.2", old_kea), ("dnsmasq", dnsmasq)], Aim::AtLeast(2.0));
+    print_row("The same against a newer Kea", ours, &[("Kea 2.6", kea)], Aim::AtLeast(2.0));
     Ok(())
 }
 

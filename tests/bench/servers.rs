@@ -8,10 +8,11 @@ use muster_room::{HTTP_PORT, LOADER, Machine, RANGE, SERVER, Site, Usage};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Copy)]
+#[derive(Debug, Clone, Copy)]
 pub enum Program {
     Muster,
     Kea,
+    OldKea,
     Dnsmasq,
     Tftpd,
     Nginx,
@@ -55,15 +56,15 @@ fn dnsmasq(site: &Site, machines: u32) -> Result<Command> {
     Ok(command)
 }
 
-fn kea(site: &Site) -> Result<Command> {
+fn kea(site: &Site, version: Peer) -> Result<Command> {
     let settings = serde_json::json!({"Dhcp4": {
         "interfaces-config": {"interfaces": ["lab0"], "dhcp-socket-type": "udp"},
-        "lease-database": {"type": "memfile", "persist": true, "lfc-interval": 0},
+        "lease-database": {"type": "memfile", "persist": true, "name": site.path("kea-leases4.csv"), "lfc-interval": 0},
         "subnet4": [{"id": 1, "subnet": "10.64.0.0/16", "pools": [{"pool": RANGE.join(" - ")}]}],
         "loggers": [{"name": "kea-dhcp4", "severity": "WARN"}],
     }});
     site.write("kea.conf", settings.to_string())?;
-    let mut command = Peer::Kea.command(&site.controller)?;
+    let mut command = version.command(&site.controller)?;
     command.args(["-c", "kea.conf"]);
     command.envs(["KEA_PIDFILE_DIR", "KEA_LOCKFILE_DIR", "KEA_DHCP_DATA_DIR"].map(|name| (name, site.path(""))));
     Ok(command)
@@ -83,7 +84,8 @@ impl Server {
     pub fn start(site: &Site, program: Program, machines: u32) -> Result<Self> {
         let (mut command, port) = match program {
             Program::Muster => (site.declare(machines).map(|()| muster(site, &["serve"]))?, "api.sock"),
-            Program::Kea => (kea(site)?, ":67 "),
+            Program::Kea => (kea(site, Peer::Kea)?, ":67 "),
+            Program::OldKea => (kea(site, Peer::OldKea)?, ":67 "),
             Program::Dnsmasq => (dnsmasq(site, machines)?, ":69 "),
             Program::Nginx => return nginx(site).map(Self::Nginx),
             Program::Tftpd => {

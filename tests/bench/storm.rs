@@ -16,11 +16,11 @@ use crate::{
 };
 
 const MACHINES: u32 = 1000;
-pub const FILES: Files = Files { loader: 256 << 10, kernel: 8 << 20, initrd: 16 << 20, disk: 16 << 20 };
+const FILES: Files = Files { loader: 256 << 10, kernel: 8 << 20, initrd: 16 << 20, disk: 16 << 20 };
 const PATIENCE: Duration = Duration::from_secs(300);
-const BETWEEN_PROBES: Duration = Duration::from_millis(10);
+const BETWEEN_PROBES: Duration = Duration::from_millis(25);
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 enum Goal {
     Booted,
     Installed,
@@ -51,7 +51,7 @@ async fn probe(relay: Relay, until: impl Future) -> Result<Vec<f64>> {
     }
     let mut waits = Vec::new();
     for probe in probes {
-        waits.extend(probe.await??.waits.map(|wait| wait.as_secs_f64() * 1000.0));
+        waits.extend(probe.await?.context("a probe failed")?.waits.map(|wait| wait.as_secs_f64() * 1000.0));
     }
     Ok(waits)
 }

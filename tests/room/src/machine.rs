@@ -33,8 +33,9 @@ impl Machine {
         format!("node{}", self.0)
     }
 
+    /// Scattered, since dnsmasq takes an address from a MAC's hash, and consecutive ones collide.
     pub fn mac(self) -> MacAddr {
-        let [_, high, middle, low] = self.0.to_be_bytes();
+        let [_, high, middle, low] = self.0.wrapping_mul(0x9e37_79b1).to_be_bytes();
         MacAddr::new([0x52, 0x54, 0, high, middle, low])
     }
 

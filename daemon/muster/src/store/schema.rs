@@ -33,6 +33,8 @@ fn migrate(connection: &mut Connection, from: u32) -> rusqlite::Result<()> {
     connection.pragma_update(None, "journal_mode", "WAL")?;
     // With WAL's usual NORMAL, a power cut can take back what was acknowledged.
     connection.pragma_update(None, "synchronous", "FULL")?;
+    // Each job's savepoint could otherwise cost a temporary file.
+    connection.pragma_update(None, "temp_store", "MEMORY")?;
     let transaction = connection.transaction()?;
     for (format, migration) in (1_u32..).zip(MIGRATIONS).skip(from as usize) {
         transaction.execute_batch(migration)?;

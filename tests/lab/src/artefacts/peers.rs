@@ -6,9 +6,9 @@ use std::{
     process::Command,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::debian::{Archive, DEBIAN_13};
+use super::debian::{Archive, DEBIAN_12, DEBIAN_13};
 use crate::{CommandExt, Namespace, cache::Cache, files, tethered};
 
 const PACKAGES: [&str; 5] = ["dnsmasq-base", "kea-dhcp4-server", "isc-dhcp-server", "isc-dhcp-relay", "bind9-dnsutils"];
@@ -18,6 +18,8 @@ const LINKER: &str = "ld-linux-x86-64.so.2";
 pub enum Peer {
     Dnsmasq,
     Kea,
+    /// 2.2, from before it used several threads by default.
+    OldKea,
     Dhcpd,
     Dhcrelay,
     Dig,
@@ -36,6 +38,7 @@ impl Peer {
             Self::Haproxy => haproxy()?,
             Self::IpmiSim => ipmi_sim()?,
             Self::Nginx | Self::Tftpd => file_servers()?,
+            Self::OldKea => unpack("old-kea", &["kea-dhcp4-server"], &[self])?,
             _ => folder()?,
         };
         let (_, name) = self.path();
@@ -47,7 +50,7 @@ impl Peer {
     fn path(self) -> (&'static str, &'static str) {
         match self {
             Self::Dnsmasq => ("usr/sbin", "dnsmasq"),
-            Self::Kea => ("usr/sbin", "kea-dhcp4"),
+            Self::Kea | Self::OldKea => ("usr/sbin", "kea-dhcp4"),
             Self::Dhcpd => ("usr/sbin", "dhcpd"),
             Self::Dhcrelay => ("usr/sbin", "dhcrelay"),
             Self::Dig => ("usr/bin", "dig"),
@@ -79,13 +82,17 @@ fn unpack(entry: &str, packages: &[&str], peers: &[Peer]) -> Result<PathBuf> {
     Cache::open()?.get(entry, packages, |out| {
         let scratch = files::scratch_directory()?;
         let root = scratch.path().join("root");
-        Archive::open(DEBIAN_13)?.extract(packages, &root)?;
-        let libraries = root.join("usr/lib/x86_64-linux-gnu");
-        files::copy(&libraries.join(LINKER), &out.join(LINKER))?;
+        let release = if matches!(peers, [Peer::OldKea]) { DEBIAN_12 } else { DEBIAN_13 };
+        Archive::open(release)?.extract(packages, &root)?;
+        // Debian 12 keeps some in each.
+        let folders = ["usr/lib", "lib"].map(|folder| root.join(folder).join("x86_64-linux-gnu"));
+        let linker = folders.iter().map(|it| it.join(LINKER)).find(|it| it.exists()).context("it has no linker")?;
+        let libraries = std::env::join_paths(&folders)?;
+        files::copy(&linker, &out.join(LINKER))?;
         for (folder, name) in peers.iter().copied().map(Peer::path) {
             let program = root.join(folder).join(name);
             files::copy(&program, &out.join(name))?;
-            let mut list = tethered(libraries.join(LINKER));
+            let mut list = tethered(&linker);
             let needed = list.arg("--library-path").arg(&libraries).arg("--list").arg(program).checked()?;
             for line in needed.lines() {
                 if let [name, "=>", path, ..] = line.split_whitespace().collect::<Vec<_>>()[..]

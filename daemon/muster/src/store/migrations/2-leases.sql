@@ -6,5 +6,3 @@ CREATE TABLE leases (
     hostname TEXT,
     expires  INTEGER NOT NULL  -- milliseconds since 1970
 ) STRICT;
-
-CREATE INDEX leases_by_client ON leases (client);

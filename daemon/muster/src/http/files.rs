@@ -7,12 +7,12 @@ use std::{
 
 use axum::{
     body::Body,
-    http::{HeaderMap, HeaderValue, StatusCode, header},
+    http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt, stream};
-use headers::{AcceptRanges, ContentLength, ContentRange, ETag, HeaderMapExt, IfMatch, IfNoneMatch, IfRange};
+use headers::{AcceptRanges, ContentLength, ContentRange, ETag, HeaderMapExt};
 use muster_core::digest::Sha256;
 
 use super::{Refusal, sendfile::Outbox};
@@ -93,18 +93,19 @@ fn negotiate(
     length: u64,
     content_type: &'static str,
 ) -> (Response, Option<Range<u64>>) {
-    let Ok(etag) = format!("\"{tag}\"").parse::<ETag>() else { return (Refusal::Unavailable.into_response(), None) };
+    let (tag, weak_tag) = (format!("\"{tag}\""), format!("W/\"{tag}\""));
+    let Ok(etag) = tag.parse::<ETag>() else { return (Refusal::Unavailable.into_response(), None) };
     let mut headers = HeaderMap::new();
-    headers.typed_insert(etag.clone());
+    headers.typed_insert(etag);
     headers.typed_insert(AcceptRanges::bytes());
     let without_body = |status: StatusCode, headers| ((status, headers).into_response(), None);
-    if request.typed_get::<IfMatch>().is_some_and(|wanted| !wanted.precondition_passes(&etag)) {
+    if lists_any(request, header::IF_MATCH, &[&tag, "*"]) == Some(false) {
         return without_body(StatusCode::PRECONDITION_FAILED, headers);
     }
-    if request.typed_get::<IfNoneMatch>().is_some_and(|held| !held.precondition_passes(&etag)) {
+    if lists_any(request, header::IF_NONE_MATCH, &[&tag, &weak_tag, "*"]) == Some(true) {
         return without_body(StatusCode::NOT_MODIFIED, headers);
     }
-    let changed = request.typed_get::<IfRange>().is_some_and(|held| held.is_modified(Some(&etag), None));
+    let changed = lists_any(request, header::IF_RANGE, &[&tag]) == Some(false);
     let (status, range) = match request.typed_get().filter(|_| !changed).and_then(|range| single_range(&range, length))
     {
         None => (StatusCode::OK, 0..length),
@@ -122,6 +123,12 @@ fn negotiate(
     headers.typed_insert(ContentLength(range.end - range.start));
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     ((status, headers).into_response(), Some(range))
+}
+
+/// `None` without that header. The `headers` crate would panic in a debug build on a tag with a space.
+fn lists_any(request: &HeaderMap, name: HeaderName, tags: &[&str]) -> Option<bool> {
+    let mut listed = request.get_all(&name).into_iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b','));
+    request.contains_key(&name).then(|| listed.any(|it| tags.iter().any(|tag| tag.as_bytes() == it.trim_ascii())))
 }
 
 /// Empty if it lies beyond the file. `None` for several ranges or a backward one, to which the

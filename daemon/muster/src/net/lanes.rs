@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 
 use tokio::runtime::{Builder, Runtime};
 
-pub static DHCP: LazyLock<Runtime> = LazyLock::new(|| lane("dhcp"));
-pub static TFTP: LazyLock<Runtime> = LazyLock::new(|| lane("tftp"));
+/// One thread can send the ACKs of a commit while the other decides.
+pub static DHCP: LazyLock<Runtime> = LazyLock::new(|| lane("dhcp", 2));
+pub static TFTP: LazyLock<Runtime> = LazyLock::new(|| lane("tftp", 1));
 
-fn lane(name: &str) -> Runtime {
-    let built = Builder::new_multi_thread().worker_threads(1).thread_name(name).enable_all().build();
-    built.expect("a daemon that is starting can have one more thread")
+fn lane(name: &str, threads: usize) -> Runtime {
+    let built = Builder::new_multi_thread().worker_threads(threads).thread_name(name).enable_all().build();
+    built.expect("a daemon that is starting can have more threads")
 }

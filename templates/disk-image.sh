@@ -9,14 +9,21 @@
 
 # Sends the image to standard output, going on at the exact byte after each interruption.
 download_image() {
-    local offset=0 answer status code received last_progress
+    local offset=0 answer status code redirects received last_progress agent=curl
     last_progress=$(uptime_seconds)
     while :; do
         status=0
         # With --continue-at, unlike --range, curl refuses a server that starts over.
         answer=$(curl -gsSfL --noproxy '*' --connect-timeout 10 --speed-limit 1 --speed-time 60 \
-            --continue-at "$offset" -o /dev/fd/3 -w '%{http_code} %{size_download}' "$IMAGE_URL") || status=$?
-        code=${answer% *} received=${answer#* }
+            -A "$agent" --continue-at "$offset" -o /dev/fd/3 \
+            -w '%{http_code} %{num_redirects} %{size_download}' "$IMAGE_URL") || status=$?
+        code=${answer%% *} redirects=${answer#* } received=${answer##* }
+        redirects=${redirects% *}
+        # After a mirror has failed, muster sends the rest itself, as it does to any client without a name.
+        if [ "$status" != 0 ] && [ "$status" != 23 ] && [ "${redirects:-0}" != 0 ] && [ -n "$agent" ]; then
+            agent='' status=0
+            [ "$code" = 200 ] || [ "$code" = 206 ] || continue
+        fi
         case $status:$code in
         23:* | *:) return 1 ;; # The reader is gone, and has its own story to tell.
         33:*) stream_failed download "the server cannot resume the image at byte $offset" ;;

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use muster_lab::{CommandExt, sha256};
+use muster_lab::{CommandExt, Process, sha256};
 use muster_room::{LOADER, RELAY, Site, Usage, all_at_once, dhcp, http, tftp};
 
 use crate::{
@@ -89,22 +89,32 @@ pub fn http() -> Result<()> {
     Ok(())
 }
 
-/// In seconds until systemd would be told so, and until `muster reload` has returned; then its memory.
+/// With the seconds until systemd would be told that it is ready.
+fn serve(site: &Site) -> Result<(Process, f64)> {
+    let supervisor = UnixDatagram::bind(site.path("notify"))?;
+    supervisor.set_read_timeout(Some(Duration::from_secs(60)))?;
+    let began = Instant::now();
+    let server = spawn(site, muster(site, &["serve"]).env("NOTIFY_SOCKET", site.path("notify")))?;
+    let mut word = [0; 512];
+    while supervisor.recv(&mut word).map(|_| !word.starts_with(b"READY=1"))? {}
+    let seconds = began.elapsed().as_secs_f64();
+    std::fs::remove_file(site.path("notify"))?;
+    Ok((server, seconds))
+}
+
+/// The seconds of a start and of `muster reload`, and the memory between them. Each machine has a lease and a record.
 fn start_and_reload(machines: u32) -> Result<[f64; 3]> {
     let site = Site::new()?;
     site.supply("disk", 1024)?;
     site.declare(machines)?;
-    let supervisor = UnixDatagram::bind(site.path("notify"))?;
-    supervisor.set_read_timeout(Some(Duration::from_secs(60)))?;
-    let began = Instant::now();
-    let server = spawn(&site, muster(&site, &["serve"]).env("NOTIFY_SOCKET", site.path("notify")))?;
-    let mut word = [0; 512];
-    while supervisor.recv(&mut word).map(|_| !word.starts_with(b"READY=1"))? {}
-    let (started, memory) = (began.elapsed(), Usage(server.id()).memory_mib()?);
-    drop(supervisor);
-    let began = Instant::now();
+    let (first, _) = serve(&site)?;
+    site.room.run(|| dhcp::take_leases(machines, IN_FLIGHT))?;
+    muster(&site, &["install", "node*", "--yes"]).checked()?;
+    drop(first);
+    let (server, started) = serve(&site)?;
+    let (memory, began) = (Usage(server.id()).memory_mib()?, Instant::now());
     muster(&site, &["reload"]).checked()?;
-    Ok([started.as_secs_f64(), began.elapsed().as_secs_f64(), memory])
+    Ok([started, began.elapsed().as_secs_f64(), memory])
 }
 
 pub fn start() -> Result<()> {

@@ -1,9 +1,11 @@
 //! Files and scripts.
 
-use anyhow::Result;
-use muster_lab::skip_unless_enabled;
+use std::io::{Read, Write};
 
-use crate::rig::{KERNEL, Rig};
+use anyhow::Result;
+use muster_lab::{skip_unless_enabled, wait_until};
+
+use crate::rig::{KERNEL, PATIENCE, Rig};
 
 const KERNEL_PATH: &str = "/_/machines/own/boot/kernel";
 
@@ -145,4 +147,18 @@ fn a_second_daemon_on_one_state_directory_is_refused() -> Result<()> {
     assert!(rig.refusal(&["serve"])?.contains("another muster is using"));
     assert_eq!(rig.daemon.state("own")?, "pending");
     Ok(())
+}
+
+#[test]
+fn a_kernel_that_is_asked_for_and_never_read_does_not_count_as_fetched() -> Result<()> {
+    skip_unless_enabled!();
+    let rig = Rig::new()?;
+    rig.controller.run(|| Ok(std::fs::write("/proc/sys/net/ipv4/tcp_wmem", "4096 16384 65536")?))?;
+    rig.write("kernel", vec![7; 1 << 20])?;
+    rig.own.netboot()?;
+    let mut stream = rig.own.connect(8888)?;
+    write!(stream, "GET {KERNEL_PATH} HTTP/1.0\r\n\r\n")?;
+    stream.read_exact(&mut [0; 1000])?;
+    drop(stream);
+    wait_until("its story to say so", PATIENCE, || Ok(rig.daemon.cli(&["explain", "own"])?.contains("stopped")))
 }

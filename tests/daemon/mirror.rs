@@ -32,12 +32,31 @@ fn sender(rig: &Rig, agent: &str, path: &str, expected: &str) -> Result<String> 
     Ok(sender)
 }
 
+/// On a busy computer it may be too slow at first.
+fn wait_for_mirror(rig: &Rig, agent: &str, path: &str, expected: &str) -> Result<()> {
+    wait_until("the mirror to send it", PATIENCE, || Ok(sender(rig, agent, path, expected)? == MIRROR))
+}
+
+#[test]
+fn machines_are_not_sent_to_a_cache_that_is_still_fetching() -> Result<()> {
+    skip_unless_enabled!();
+    let rig = with_mirror()?;
+    let _cache = Nginx::as_documented(&rig.node.namespace, "proxy_cache")?;
+    let slow =
+        "table ip slow { chain in { type filter hook input priority 0; tcp sport 8888 quota over 200 kbytes drop; }; }";
+    rig.node.namespace.command("nft").arg(slow).checked()?;
+    assert_eq!(sender(&rig, "iPXE/1.21.1", KERNEL, &large("kernel"))?, MUSTER);
+    rig.daemon.wait_for_log("the mirror of network lab is not ready for /_/images/")?;
+    rig.node.namespace.command("nft").arg("flush ruleset").checked()?;
+    wait_for_mirror(&rig, "iPXE/1.21.1", KERNEL, &large("kernel"))
+}
+
 #[test]
 fn a_cache_sends_large_files_by_itself_and_never_an_outdated_one() -> Result<()> {
     skip_unless_enabled!();
     let mut rig = with_mirror()?;
     let _cache = Nginx::as_documented(&rig.node.namespace, "proxy_cache")?;
-    assert_eq!(sender(&rig, "iPXE/1.21.1", KERNEL, &large("kernel"))?, MIRROR);
+    wait_for_mirror(&rig, "iPXE/1.21.1", KERNEL, &large("kernel"))?;
     assert!(rig.daemon.cli(&["explain", "own"])?.contains(MIRROR));
     let copy = format!("http://{MIRROR}:8080/_/images/{0}?copy={0}", sha256(&rig.path("kernel"))?);
     rig.daemon.kill()?;
@@ -45,7 +64,7 @@ fn a_cache_sends_large_files_by_itself_and_never_an_outdated_one() -> Result<()>
     rig.daemon.start()?;
 
     rig.write("kernel", large("newer"))?;
-    assert_eq!(sender(&rig, "iPXE/1.21.1", KERNEL, &large("newer"))?, MIRROR);
+    wait_for_mirror(&rig, "iPXE/1.21.1", KERNEL, &large("newer"))?;
     for agent in ["GRUB 2.12", "UefiHttpBoot/1.0", ""] {
         assert_eq!(sender(&rig, agent, KERNEL, &large("newer"))?, MUSTER, "{agent}");
     }
@@ -56,7 +75,7 @@ fn a_cache_sends_large_files_by_itself_and_never_an_outdated_one() -> Result<()>
     for word in ["first", "other"] {
         make_iso(&rig.path("a.iso"), "Any", &[("Packages/g++ 1.rpm", large(word).as_bytes())])?;
         rig.daemon.cli(&["reload"])?;
-        assert_eq!(sender(&rig, "libdnf", "/_/repo/own/Packages/g%2B+%201.rpm", &large(word))?, MIRROR);
+        wait_for_mirror(&rig, "libdnf", "/_/repo/own/Packages/g%2B+%201.rpm", &large(word))?;
     }
     assert_eq!(rig.own.get("/_/repo/own/Packages/g%2B+%201.rpm?copy=outdated")?.status, 404);
     Ok(())
@@ -76,7 +95,10 @@ fn a_plain_mirror_sends_what_it_has_whole_and_muster_the_rest() -> Result<()> {
         if let Some(bytes) = copy {
             fs::write(mirror.path("muster").join(sha256(&rig.path("kernel"))?), &kernel[..bytes.min(kernel.len())])?;
         }
-        assert_eq!(sender(&rig, "iPXE/1.21.1", KERNEL, &kernel)?, expected, "{word}");
+        match expected {
+            MIRROR => wait_for_mirror(&rig, "iPXE/1.21.1", KERNEL, &kernel)?,
+            _ => assert_eq!(sender(&rig, "iPXE/1.21.1", KERNEL, &kernel)?, MUSTER, "{word}"),
+        }
     }
     wait_until("its log", PATIENCE, || Ok(mirror.downloads()?.len() == 1))?;
 
@@ -84,4 +106,24 @@ fn a_plain_mirror_sends_what_it_has_whole_and_muster_the_rest() -> Result<()> {
     rig.write("kernel", large("later"))?;
     assert_eq!(sender(&rig, "iPXE/1.21.1", KERNEL, &large("later"))?, MUSTER);
     rig.daemon.wait_for_log("the mirror of network lab does not answer, so muster sends the files")
+}
+
+#[test]
+fn the_runtime_takes_a_disk_image_from_muster_when_the_mirror_refuses_it() -> Result<()> {
+    skip_unless_enabled!();
+    let rig = with_mirror()?;
+    let only_for_muster = format!("allow {MUSTER}; deny all; location / {{ proxy_pass http://{MUSTER}:8888; }}");
+    let _mirror = Nginx::start(&rig.node.namespace, &format!("server {{ listen 8080; {only_for_muster} }}"))?;
+    let kernel = large("kernel");
+    sender(&rig, "", KERNEL, &kernel)?;
+    let path = format!("/_/images/{}", sha256(&rig.path("kernel"))?);
+    wait_until("a redirect", PATIENCE, || Ok(rig.own.request("GET", &path, &["User-Agent: a"], "")?.status == 302))?;
+
+    let runtime = include_str!("../../templates/disk-image.sh");
+    let script = format!("{runtime}\nuptime_seconds() {{ echo 0; }}\nstream_failed() {{ exit 1; }}\ndownload_image");
+    let mut shell = rig.own.namespace.command("sh");
+    shell.env("IMAGE_URL", format!("http://{MUSTER}:8888{path}")).env("IMAGE_BYTES", kernel.len().to_string());
+    let output = shell.args(["-c", &script]).output()?;
+    assert!(String::from_utf8(output.stderr)?.contains("403") && output.stdout == kernel.as_bytes());
+    Ok(())
 }

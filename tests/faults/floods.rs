@@ -10,14 +10,19 @@ use std::{
 };
 
 use anyhow::Result;
-use muster_lab::{CommandExt, skip_unless_enabled, tethered, wait_until};
+use muster_lab::{CommandExt, Manners, WebServer, skip_unless_enabled, tethered, wait_until};
 use muster_room::{
     LOADER, Machine, SERVER, Usage, all_at_once,
+    dhcp::Client,
     http::{self, Refused},
     tftp,
 };
 use serde_json::json;
-use tokio::{io::AsyncWriteExt, net::UdpSocket, time::sleep};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::UdpSocket,
+    time::sleep,
+};
 
 use crate::rig::{PATIENCE, Rig};
 
@@ -29,6 +34,7 @@ const OWN_DESCRIPTORS: usize = 100;
 const PLACES_FOR_STRANGERS: usize = 2048;
 /// A flood that took both cores would test nothing but patience.
 const BETWEEN_BURSTS: Duration = Duration::from_millis(20);
+const BETWEEN_CONNECTIONS: Duration = Duration::from_secs(5);
 
 fn stranger(number: usize) -> Ipv4Addr {
     Ipv4Addr::new(10, 64, 100, 1 + (number % 200) as u8)
@@ -49,7 +55,8 @@ fn assert_installs_within_bounds(rig: &Rig, flood_descriptors: usize) -> Result<
 #[test]
 fn random_macs() -> Result<()> {
     skip_unless_enabled!();
-    let rig = Rig::new(1)?;
+    let (rig, unreserved) = (Rig::new(1)?, Machine(1));
+    rig.declare(&format!("[machine.roaming]\nmac = '{}'\n", unreserved.mac()))?;
     let relay = rig.room.relay.clone();
     rig.site.start(async move {
         for burst in 1.. {
@@ -64,6 +71,10 @@ fn random_macs() -> Result<()> {
         Ok(metrics.lines().any(|line| line.contains("pool-full") && !line.ends_with(" 0")))
     })?;
     assert_installs_within_bounds(&rig, 0)?;
+    let room = rig.room.clone();
+    rig.finish(
+        rig.site.start(async move { room.insist(|| room.relay.lease(unreserved.mac(), Client::System)).await }),
+    )?;
     assert!(rig.daemon.log()?.lines().count() < 1000);
     Ok(())
 }
@@ -93,20 +104,60 @@ fn tftp_requests_that_are_never_acknowledged() -> Result<()> {
 fn http_requests_that_never_end() -> Result<()> {
     skip_unless_enabled!();
     let rig = Rig::new(1)?;
-    let _held = rig.site.load(async {
-        let (mut held, head) = (Vec::new(), format!("GET / HTTP/1.1\r\nPadding: {}", "a".repeat(15 << 10)));
-        for number in 0..2 * PLACES_FOR_STRANGERS {
-            let mut stream = http::connect(stranger(number)).await?;
-            let _ = stream.write_all(head.as_bytes()).await;
-            held.push(stream);
-        }
-        Ok(held)
-    })?;
-    wait_until("a refusal", PATIENCE, || {
+    for number in 0..2 * PLACES_FOR_STRANGERS {
+        rig.site.start(async move {
+            let head = format!("GET / HTTP/1.1\r\nPadding: {}", "a".repeat(15 << 10));
+            loop {
+                if let Ok(mut stream) = http::connect(stranger(number)).await {
+                    let _ = stream.write_all(head.as_bytes()).await;
+                    let _ = stream.read(&mut [0]).await;
+                }
+                sleep(BETWEEN_CONNECTIONS).await;
+            }
+        });
+    }
+    let is_refused = || {
         let refusal = rig.site.load(http::text(stranger(0), "GET", "/_/ssh-key.pub", "")).err();
         Ok(refusal.is_some_and(|it| it.to_string().contains("503") && it.to_string().contains("too many connections")))
-    })?;
-    assert_installs_within_bounds(&rig, PLACES_FOR_STRANGERS + 256)
+    };
+    wait_until("a refusal", PATIENCE, is_refused)?;
+    assert_installs_within_bounds(&rig, PLACES_FOR_STRANGERS + 256)?;
+    wait_until("a refusal", PATIENCE, is_refused)
+}
+
+#[test]
+fn downloads_that_are_never_read() -> Result<()> {
+    skip_unless_enabled!();
+    const READERS: usize = 1024;
+    let rig = Rig::new(1)?;
+    rig.site.supply("large", 16 << 20)?;
+    rig.declare("[image.tree]\ntree = 'files'\nkernel = 'files/vmlinuz'\ninitrd = 'files/initrd.img'\n")?;
+    // The kernel's memory is shared with other tests.
+    rig.site.controller.run(|| Ok(std::fs::write("/proc/sys/net/ipv4/tcp_wmem", "4096 16384 16384")?))?;
+    let _held = rig.site.load(all_at_once((0..READERS).map(|number| async move {
+        let (mut stream, mut status) = (http::connect(stranger(number)).await?, [0; 12]);
+        stream.write_all(b"GET /_/repo/tree/large HTTP/1.0\r\n\r\n").await?;
+        stream.read_exact(&mut status).await?;
+        assert!(status.ends_with(b"200"));
+        Ok(stream)
+    })))?;
+    assert_installs_within_bounds(&rig, 2 * READERS)
+}
+
+#[test]
+fn tftp_requests_are_dropped_behind_a_stalled_image_and_then_served_again() -> Result<()> {
+    skip_unless_enabled!();
+    let rig = Rig::new(1)?;
+    let web = rig.site.room.run(|| WebServer::start("10.0.1.2"))?;
+    web.behave(Manners { stalls_after: Some(1), ..Manners::default() });
+    let image = format!("[image.slow]\nkernel = '{}'\n", web.put("kernel", "never whole"));
+    rig.declare(&format!("{image}[machine.slow]\nmac = '02:00:00:00:00:09'\ninstaller = 'custom'\nimage = 'slow'\n"))?;
+    for _ in 0..3 {
+        let refusal = rig.site.load(tftp::download(stranger(0), "_/machines/slow/boot/kernel".to_owned())).unwrap_err();
+        assert!(refusal.to_string().contains("not ready"), "{refusal}");
+    }
+    rig.daemon.wait_for_log("TFTP requests are being dropped")?;
+    assert_installs_within_bounds(&rig, 0)
 }
 
 #[test]

@@ -33,6 +33,11 @@ impl Rig {
         Ok(Self { daemon: serve(&site)?, room: Room::persistent(&site, FILES)?, site })
     }
 
+    pub fn declare(&self, tables: &str) -> Result<()> {
+        self.site.write("muster.toml", std::fs::read_to_string(self.site.path("muster.toml"))? + tables)?;
+        self.daemon.cli(&["reload"]).map(drop)
+    }
+
     pub fn power_on(&self, machines: Range<u32>) -> JoinHandle<Result<Vec<()>>> {
         let room = self.room.clone();
         self.site.start(all_at_once(machines.map(move |number| room.clone().power_on(Machine(number)))))

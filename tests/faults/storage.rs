@@ -55,7 +55,7 @@ fn stop(rig: &mut Rig) -> Result<()> {
 }
 
 #[test]
-fn a_database_that_is_deleted_emptied_or_cut_short_wipes_nothing() -> Result<()> {
+fn a_database_that_is_deleted_emptied_or_torn_wipes_nothing() -> Result<()> {
     skip_unless_enabled!();
     let mut rig = Rig::new(3)?;
     rig.install(0..3)?;

@@ -26,7 +26,7 @@ fn with_a_tenth_of_all_packets_lost_each_way_every_machine_is_installed_once() -
 }
 
 #[test]
-fn a_link_that_flaps_in_every_state_only_delays_the_installs() -> Result<()> {
+fn a_link_that_flaps_only_delays_the_installs() -> Result<()> {
     skip_unless_enabled!();
     let rig = Rig::new(8)?;
     let (mut installs, controller) = (Vec::new(), &rig.site.controller);

@@ -210,8 +210,9 @@ impl App {
         declared.map(ClientId::Mac).or_else(|| self.book.client_at(address)).or(neighbour.map(ClientId::Mac))
     }
 
+    /// Without the kernel's table of neighbours, which is too slow to read for each connection.
     pub fn is_machine_at(&self, address: Ipv4Addr) -> bool {
-        let card = self.client_at(address).and_then(|client| client.mac());
+        let card = self.book.client_at(address).and_then(|client| client.mac());
         card.is_some_and(|card| self.config().machines_by_mac.contains_key(&card))
     }
 

@@ -59,10 +59,10 @@ impl Nginx {
         self.folder.path().join(name)
     }
 
-    /// The lines of its log for each GET.
+    /// The lines of its log for each GET of a whole file.
     pub fn downloads(&self) -> Result<Vec<String>> {
         let log = fs::read_to_string(self.path("access.log"))?;
-        Ok(log.lines().filter(|line| line.contains("\"GET ")).map(str::to_owned).collect())
+        Ok(log.lines().filter(|line| line.contains("\"GET ") && line.contains("\" 200 ")).map(str::to_owned).collect())
     }
 }
 

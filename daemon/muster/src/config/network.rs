@@ -4,7 +4,7 @@ use std::{net::Ipv4Addr, ops::RangeInclusive, time::Duration};
 
 use ipnet::Ipv4Net;
 use muster_core::{dhcp::Services, name::NetworkName};
-use url::Url;
+use url::{Host, Url};
 
 use super::{
     DhcpMode, Network,
@@ -93,6 +93,9 @@ fn mirror(value: Value) -> Checked<Url> {
     let mend = "write it as in \"http://192.168.26.5:8080\"";
     match Url::parse(value.text()?) {
         Ok(url) if url.scheme() == "https" => Err(value.refuse("most loaders cannot fetch by HTTPS", mend)),
+        Ok(url) if url.scheme() == "http" && !is_for_machines(&url) => {
+            Err(value.refuse("machines are sent to this URL, and could not reach it", mend))
+        }
         Ok(url) if url.scheme() == "http" => {
             let is_bare = url.username().is_empty() && url.password().or(url.query()).or(url.fragment()).is_none();
             let cause = "a mirror's URL goes to anyone on its network, and takes no login, query or fragment";
@@ -100,6 +103,15 @@ fn mirror(value: Value) -> Checked<Url> {
         }
         _ => Err(value.refuse("this is not the URL of a web server", mend)),
     }
+}
+
+fn is_for_machines(url: &Url) -> bool {
+    url.port() != Some(0)
+        && match url.host() {
+            Some(Host::Ipv4(address)) => !address.is_loopback() && !address.is_unspecified(),
+            Some(Host::Domain(name)) => name != "localhost",
+            Some(Host::Ipv6(_)) | None => false,
+        }
 }
 
 fn services(value: Value) -> Checked<Services> {

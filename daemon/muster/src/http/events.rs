@@ -92,6 +92,9 @@ async fn accept(
     sender: Sender,
     body: Body,
 ) -> Result<Json<Acknowledgement>, Refusal> {
+    if body.size_hint().lower() > EVENT_BYTES as u64 {
+        return Err(Refusal::TooLarge);
+    }
     let is_large = body.size_hint().upper().is_none_or(|bytes| bytes > SMALL_BYTES);
     let _seat = is_large.then(|| intake.large_events.take(ends.peer).ok_or(Refusal::TooManyEvents)).transpose()?;
     let body = tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, EVENT_BYTES).collect())

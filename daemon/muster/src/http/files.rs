@@ -11,9 +11,10 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
-use futures_util::{Stream, TryStreamExt, stream};
+use futures_util::stream;
 use headers::{AcceptRanges, ContentLength, ContentRange, ETag, HeaderMapExt};
 use muster_core::digest::Sha256;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{Refusal, sendfile::Outbox};
 use crate::{
@@ -25,6 +26,20 @@ use crate::{
 };
 
 const CHUNK_BYTES: usize = 128 << 10;
+/// A peer that does not read holds its chunk, so only so many are large.
+static LARGE_CHUNKS: Semaphore = Semaphore::const_new(256);
+const SMALL_CHUNK_BYTES: usize = 16 << 10;
+
+struct Chunk {
+    bytes: Vec<u8>,
+    _place: Option<SemaphorePermit<'static>>,
+}
+
+impl AsRef<[u8]> for Chunk {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
 
 pub(super) async fn send_stored(
     request: &HeaderMap,
@@ -35,8 +50,9 @@ pub(super) async fn send_stored(
     let (mut response, range) = negotiate(request, stored.sha256, stored.bytes, content_type(download.as_ref()));
     let Some(range) = range else { return Ok(response) };
     let file = tokio::fs::File::open(&stored.path).await.map_err(|error| Refusal::unusable_image(chain(&error)))?;
-    let (length, download) = (range.end - range.start, download.filter(|_| range.end == stored.bytes));
-    *response.body_mut() = body(outbox.placeholders(file.into_std().await, range), length, download);
+    let mut download = download.filter(|_| range.end == stored.bytes);
+    download.iter_mut().for_each(|download| download.begin(range.end - range.start));
+    *response.body_mut() = Body::from_stream(outbox.placeholders(file.into_std().await, range, download));
     Ok(response)
 }
 
@@ -48,14 +64,16 @@ pub(super) fn send_slice(request: &HeaderMap, slice: Slice) -> Response {
         if range.is_empty() {
             return io::Result::Ok(None);
         }
-        let (offset, limit) = (range.start, (range.end - range.start).min(CHUNK_BYTES as u64) as usize);
+        let place = LARGE_CHUNKS.try_acquire().ok();
+        let most = if place.is_some() { CHUNK_BYTES } else { SMALL_CHUNK_BYTES };
+        let (offset, limit) = (range.start, (range.end - range.start).min(most as u64) as usize);
         let (chunk, slice) = tokio::task::spawn_blocking(move || (slice.read(offset, limit), slice)).await?;
         let chunk = chunk.inspect_err(|error| {
             let id = MessageId::ImageUnusable;
             tracing::warn!(%id, topic = "", "stopped sending a file of an ISO or tree: {error}");
         })?;
         let rest = offset + chunk.len() as u64..range.end;
-        Ok(Some((Bytes::from(chunk), (slice, rest))))
+        Ok(Some((Bytes::from_owner(Chunk { bytes: chunk, _place: place }), (slice, rest))))
     });
     *response.body_mut() = Body::from_stream(chunks);
     response
@@ -66,8 +84,12 @@ pub(super) fn send_loader(request: &HeaderMap, loader: &LoaderFile, download: Do
         negotiate(request, loader.sha256, loader.bytes.len() as u64, content_type(Some(&download)));
     if let Some(range) = range {
         let bytes = loader.bytes.slice(range.start as usize..range.end as usize);
-        let download = Some(download).filter(|_| range.end == loader.bytes.len() as u64);
-        *response.body_mut() = body(stream::iter([Ok(bytes)]), range.end - range.start, download);
+        let mut download = Some(download).filter(|_| range.end == loader.bytes.len() as u64);
+        download.iter_mut().for_each(|download| download.begin(bytes.len() as u64));
+        *response.body_mut() = Body::from_stream(stream::once(async move {
+            download.iter_mut().for_each(|download| download.advance(bytes.len()));
+            io::Result::Ok(bytes)
+        }));
     }
     response
 }
@@ -75,15 +97,6 @@ pub(super) fn send_loader(request: &HeaderMap, loader: &LoaderFile, download: Do
 /// Firmware tells what a file is by this exact text.
 fn content_type(download: Option<&Download>) -> &'static str {
     if download.is_some_and(Download::is_efi_program) { "application/efi" } else { "application/octet-stream" }
-}
-
-fn body(
-    chunks: impl Stream<Item = io::Result<Bytes>> + Send + 'static,
-    length: u64,
-    mut download: Option<Download>,
-) -> Body {
-    download.iter_mut().for_each(|download| download.begin(length));
-    Body::from_stream(chunks.inspect_ok(move |chunk| download.iter_mut().for_each(|it| it.advance(chunk.len()))))
 }
 
 /// The answer without its body, and the bytes that belong in it.

@@ -15,6 +15,7 @@ use axum::{
     http::{Method, StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
+use headers::{ContentRange, HeaderMapExt};
 use muster_core::{digest::Sha256, name::NetworkName};
 use reqwest::{Client, redirect::Policy};
 use tokio::sync::OnceCell;
@@ -27,6 +28,8 @@ use crate::{app::App, error::chain};
 /// For a smaller file, the detour costs more than it saves.
 const LEAST_BYTES: u64 = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(2);
+/// Shorter, so that a host that is down is told from a cache that is still fetching the file.
+const CONNECT_PATIENCE: Duration = Duration::from_millis(1500);
 /// So long may machines still be sent to a mirror that has failed.
 const ANSWERS_STAND: Duration = Duration::from_secs(10);
 const MOST_ANSWERS: usize = 4096;
@@ -43,8 +46,8 @@ pub(super) struct Mirrors {
 #[derive(Default)]
 struct Answers {
     since: Option<Instant>,
-    has_file: HashMap<(NetworkName, Sha256), Arc<OnceCell<bool>>>,
-    silent: HashSet<NetworkName>,
+    has_copy: HashMap<Url, Arc<OnceCell<bool>>>,
+    unreachable: HashSet<Url>,
 }
 
 /// Where one request could be sent.
@@ -89,8 +92,8 @@ impl Detour {
                 let mut copy = mirror.clone();
                 copy.set_path(&format!("{}{path}", mirror.path().trim_end_matches('/')));
                 copy.set_query(Some(&format!("copy={tag}")));
-                let Some(answer) = mirrors.answer(network, tag) else { return Ok(None) };
-                Ok(answer.get_or_init(|| mirrors.ask(network, &copy, bytes)).await.then_some(Redirect(copy)))
+                let Some(answer) = mirrors.answer(mirror, &copy) else { return Ok(None) };
+                Ok(answer.get_or_init(|| mirrors.ask(network, mirror, &copy, bytes)).await.then_some(Redirect(copy)))
             }
             _ => Ok(None),
         }
@@ -99,37 +102,51 @@ impl Detour {
 
 impl Mirrors {
     /// Shared, so that a room full of machines causes one question. `None` where none is to be asked.
-    fn answer(&self, network: &NetworkName, tag: Sha256) -> Option<Arc<OnceCell<bool>>> {
+    fn answer(&self, mirror: &Url, copy: &Url) -> Option<Arc<OnceCell<bool>>> {
         let mut answers = self.answers();
         if answers.since.is_none_or(|since| since.elapsed() >= ANSWERS_STAND) {
             *answers = Answers { since: Some(Instant::now()), ..Answers::default() };
         }
-        let may_ask = !answers.silent.contains(network) && answers.has_file.len() < MOST_ANSWERS;
-        may_ask.then(|| answers.has_file.entry((network.clone(), tag)).or_default().clone())
+        let has_room = answers.has_copy.len() < MOST_ANSWERS || answers.has_copy.contains_key(copy);
+        (has_room && !answers.unreachable.contains(mirror))
+            .then(|| answers.has_copy.entry(copy.clone()).or_default().clone())
     }
 
-    async fn ask(&self, network: &NetworkName, copy: &Url, bytes: u64) -> bool {
-        let build = async || Client::builder().no_proxy().redirect(Policy::none()).tls_certs_only([]).build();
-        let answer =
-            async { self.client.get_or_try_init(build).await?.head(copy.clone()).timeout(PATIENCE).send().await };
+    async fn ask(&self, network: &NetworkName, mirror: &Url, copy: &Url, bytes: u64) -> bool {
         let (topic, path) = (network.as_str(), copy.path());
-        let answer = match answer.await {
-            Ok(answer) => answer,
+        let lack = match self.last_byte(copy).await {
+            Ok((StatusCode::PARTIAL_CONTENT, length)) if length == Some(bytes) => return true,
+            Ok((StatusCode::PARTIAL_CONTENT, _)) => "has another size".to_owned(),
+            Ok((StatusCode::OK, _)) => "takes no range".to_owned(),
+            Ok((status, _)) => format!("answers {status}"),
+            Err(error) if error.is_timeout() && !error.is_connect() => "is not ready".to_owned(),
             Err(error) => {
-                self.answers().silent.insert(network.clone());
+                self.answers().unreachable.insert(mirror.clone());
                 let cause = chain(&error.without_url());
                 warn!(topic, "the mirror of network {network} does not answer, so muster sends the files: {cause}");
                 return false;
             }
         };
-        let length = answer.headers().get(header::CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse().ok());
-        let lack = match answer.status() {
-            StatusCode::OK if length == Some(bytes) => return true,
-            StatusCode::OK => "has another size".to_owned(),
-            status => format!("answers {status}"),
-        };
         info!(topic, "the mirror of network {network} {lack} for {path}, so muster sends that");
         false
+    }
+
+    /// Gives the status and the file's length. A cache that is still fetching the file would answer a HEAD at once,
+    /// and then keep machines waiting.
+    async fn last_byte(&self, copy: &Url) -> reqwest::Result<(StatusCode, Option<u64>)> {
+        let build = async || {
+            Client::builder()
+                .no_proxy()
+                .redirect(Policy::none())
+                .tls_certs_only([])
+                .connect_timeout(CONNECT_PATIENCE)
+                .build()
+        };
+        let request = self.client.get_or_try_init(build).await?.get(copy.clone()).header(header::RANGE, "bytes=-1");
+        let mut answer = request.timeout(PATIENCE).send().await?;
+        let length = answer.headers().typed_get::<ContentRange>().and_then(|range| range.bytes_len());
+        answer.chunk().await?;
+        Ok((answer.status(), length))
     }
 
     fn answers(&self) -> MutexGuard<'_, Answers> {

@@ -27,13 +27,21 @@ use tokio::{
     net::TcpStream,
 };
 
+use crate::boot_files::Download;
+
 const PART_BYTES: usize = 2 << 20;
 
 /// Never read, so it takes no memory.
 static PLACEHOLDER: LazyLock<&[u8]> = LazyLock::new(|| vec![0; PART_BYTES].leak());
 
+struct Source {
+    file: File,
+    /// It advances as the kernel takes the bytes.
+    download: Mutex<Option<Download>>,
+}
+
 struct Part {
-    file: Arc<File>,
+    source: Arc<Source>,
     unsent: Range<u64>,
 }
 
@@ -47,30 +55,36 @@ impl Outbox {
     }
 
     /// For a body on this connection, which must hand on each one whole. The file must never change.
-    pub fn placeholders(self, file: File, range: Range<u64>) -> impl Stream<Item = io::Result<Bytes>> + Send {
-        stream::try_unfold((self, Arc::new(file), range), async |(outbox, file, rest)| {
+    pub fn placeholders(
+        self,
+        file: File,
+        range: Range<u64>,
+        download: Option<Download>,
+    ) -> impl Stream<Item = io::Result<Bytes>> + Send {
+        let source = Arc::new(Source { file, download: Mutex::new(download) });
+        stream::try_unfold((self, source, range), async |(outbox, source, rest)| {
             if rest.is_empty() {
                 return Ok(None);
             }
             let length = (rest.end - rest.start).min(PART_BYTES as u64);
             let part = rest.start..rest.start + length;
-            bring_into_memory(&file, part.clone()).await?;
-            outbox.parts().push_back(Part { file: file.clone(), unsent: part.clone() });
-            Ok(Some((Bytes::from_static(&PLACEHOLDER[..length as usize]), (outbox, file, part.end..rest.end))))
+            bring_into_memory(&source, part.clone()).await?;
+            outbox.parts().push_back(Part { source: source.clone(), unsent: part.clone() });
+            Ok(Some((Bytes::from_static(&PLACEHOLDER[..length as usize]), (outbox, source, part.end..rest.end))))
         })
     }
 }
 
 /// Or `sendfile` would wait for the disk, and with it every connection on its thread.
-async fn bring_into_memory(file: &Arc<File>, part: Range<u64>) -> io::Result<()> {
+async fn bring_into_memory(source: &Arc<Source>, part: Range<u64>) -> io::Result<()> {
     let last = part.end - 1;
-    if preadv2(file, &mut [IoSliceMut::new(&mut [0])], last, ReadWriteFlags::NOWAIT) == Ok(1) {
+    if preadv2(&source.file, &mut [IoSliceMut::new(&mut [0])], last, ReadWriteFlags::NOWAIT) == Ok(1) {
         return Ok(());
     }
-    let file = file.clone();
+    let source = source.clone();
     let read = move || {
-        let _ = fadvise(&file, part.start, NonZeroU64::new(part.end - part.start), Advice::WillNeed);
-        file.read_exact_at(&mut [0], last)
+        let _ = fadvise(&source.file, part.start, NonZeroU64::new(part.end - part.start), Advice::WillNeed);
+        source.file.read_exact_at(&mut [0], last)
     };
     tokio::task::spawn_blocking(read).await?
 }
@@ -87,16 +101,17 @@ fn is_placeholder(bytes: &[u8]) -> bool {
 impl Wire<'_> {
     fn poll_send_part(&self, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
         let mut parts = self.outbox.parts();
-        let Part { file, unsent } = parts.front_mut().ok_or(io::ErrorKind::InvalidInput)?;
+        let Part { source, unsent } = parts.front_mut().ok_or(io::ErrorKind::InvalidInput)?;
         let sent = loop {
             ready!(self.stream.poll_write_ready(context))?;
             let length = (unsent.end - unsent.start) as usize;
-            let send = || Ok(sendfile(&*self.stream, &*file, Some(&mut unsent.start), length)?);
+            let send = || Ok(sendfile(&*self.stream, &source.file, Some(&mut unsent.start), length)?);
             match self.stream.try_io(Interest::WRITABLE, send) {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
                 sent => break sent?,
             }
         };
+        source.download.lock().unwrap_or_else(PoisonError::into_inner).iter_mut().for_each(|it| it.advance(sent));
         if unsent.is_empty() {
             parts.pop_front();
         }

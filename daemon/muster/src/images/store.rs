@@ -153,6 +153,11 @@ impl ImageStore {
         task.await.unwrap_or_else(|stopped| Err(self.write_error(stopped.into())))
     }
 
+    pub fn is_fetching(&self) -> bool {
+        // Whoever has or awaits a turn holds its lock too.
+        self.memory().turns.values().any(|turn| Arc::strong_count(turn) > 1)
+    }
+
     pub(super) async fn turn(&self, key: Key) -> OwnedMutexGuard<()> {
         let turn = self.memory().turns.entry(key).or_default().clone();
         turn.lock_owned().await

@@ -39,10 +39,6 @@ impl Gate {
         Ok(gate)
     }
 
-    pub fn is_shut(&self) -> bool {
-        self.state().is_shut
-    }
-
     /// Round each opening of a request.
     pub async fn opening<T>(&self, open: impl Future<Output = T>) -> T {
         self.state().is_opening = true;

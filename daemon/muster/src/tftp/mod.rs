@@ -4,6 +4,7 @@
 mod gate;
 mod junk;
 mod lookout;
+mod patience;
 mod request;
 #[cfg(test)]
 mod tests;
@@ -26,13 +27,14 @@ use async_tftp::{
 };
 use futures_util::io::Cursor;
 use muster_core::trail::Channel;
-use tokio::{fs::File, io::BufReader, runtime::Handle, time::timeout};
+use tokio::{fs::File, io::BufReader, runtime::Handle};
 use tokio_util::{compat::TokioAsyncReadCompatExt, task::TaskTracker};
 use tracing::warn;
 
 use self::{
     gate::Gate,
     lookout::Lookout,
+    patience::Patience,
     transfer::{Source, Transfer},
 };
 use crate::{
@@ -57,14 +59,13 @@ const MAX_WINDOW: u16 = 8;
 const IP_UDP_AND_TFTP_HEADERS: u32 = 32;
 const STANDARD_BLOCK: u16 = 512;
 const READ_AHEAD: usize = 16 << 10;
-/// async-tftp opens one file at a time, so all others wait for as long as this.
-const OPEN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One for all addresses, so that the limits hold across them.
 #[derive(Clone)]
 pub struct Tftp {
     app: App,
     transfers: Seating,
+    patience: Arc<Patience>,
     shared_threads: Handle,
 }
 
@@ -87,7 +88,12 @@ pub fn max_block(config: &Config, endpoint: &Endpoint) -> u16 {
 impl Tftp {
     pub fn new(app: App) -> Self {
         let [machines, strangers] = [(); 2].map(|()| Seats::new(MAX_TRANSFERS, MAX_TRANSFERS_PER_CLIENT));
-        Self { app, transfers: Seating { machines, strangers }, shared_threads: Handle::current() }
+        Self {
+            app,
+            transfers: Seating { machines, strangers },
+            patience: Arc::default(),
+            shared_threads: Handle::current(),
+        }
     }
 
     /// `socket` has one address: on a wildcard, replies could leave from another, and firmware drops those.
@@ -153,8 +159,8 @@ impl Door {
         if self.lookout.as_ref().is_some_and(|lookout| lookout.wants_text(client)) {
             return Err(Refusal::Msg("only octet (binary) mode is served".to_owned()));
         }
-        let (visit, is_machine) = (Visit::new(app, peer, self.address, Channel::Tftp), app.is_machine_at(peer));
-        let Some(seat) = transfers.take(peer, is_machine) else {
+        let visit = Visit::new(app, peer, self.address, Channel::Tftp);
+        let Some(seat) = transfers.take(peer, app.is_machine_at(peer)) else {
             let (mac, ip) = visit.mac_and_ip();
             warn!(mac, ip, stage = "loader", topic = "", "refused by TFTP, which has too many transfers");
             return Err(Refusal::Msg("too many transfers; try again".to_owned()));
@@ -165,10 +171,8 @@ impl Door {
             Name::Unknown(_) if junk::is_junk(path) => junk::interpret(&visit, path),
             name => name,
         };
-        // Those behind it wait too.
-        let patience = if is_machine || !self.gate.is_shut() { OPEN_TIMEOUT } else { Duration::ZERO };
-        let opened = timeout(patience, open(visit, name)).await;
-        let (source, size, download) = opened.map_err(|_| Refusal::Msg("not ready; try again".to_owned()))??;
+        let opened = self.tftp.patience.wait(open(visit, name), || app.images.is_fetching()).await;
+        let (source, size, download) = opened.ok_or_else(|| Refusal::Msg("not ready; try again".to_owned()))??;
         Ok((Transfer::begin((seat, self.under_way.token()), source, size, download), Some(size)))
     }
 }

@@ -94,6 +94,7 @@ fn networks() {
             ("tftp_block_size = 511", "cannot be 511", "512 to 65464"),
             ("mirror = 'https://a.example'", "cannot fetch by HTTPS", "write it as"),
             ("mirror = 'http://me:secret@a.example'", "takes no login", "write it as"),
+            ("mirror = 'http://127.0.0.1:8080'", "could not reach it", "write it as"),
             ("mirror = 'a.example'", "not the URL of a web server", "write it as"),
             ("dhcp_options.mtu = 100", "cannot be 100", "576 to"),
             ("dhcp_options.ntp = 'pool.ntp.org'", "not an IPv4 address", "four numbers"),

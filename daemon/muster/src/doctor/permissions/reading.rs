@@ -104,7 +104,7 @@ impl Wanted<'_> {
     /// One that names its keys in other files cannot be copied as it is.
     fn judge_kubeconfig(&self) -> Option<Finding> {
         self.names.iter().find(|named| named.key == "kubeconfig")?;
-        let Kubeconfig { clusters, auth_infos, .. } = Kubeconfig::read_from(self.path).ok()?;
+        let Kubeconfig { clusters, auth_infos, .. } = crate::kubeconfig::read(self.path).ok()?;
         let authorities = clusters.into_iter().filter_map(|named| named.cluster?.certificate_authority);
         let users = auth_infos.into_iter().filter_map(|named| named.auth_info);
         let keys = users.flat_map(|user| [user.client_certificate, user.client_key]).flatten();

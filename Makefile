@@ -42,7 +42,8 @@ lint: setup
 
 # It has the name of a folder.
 .PHONY: fuzz
-fuzz: setup
+fuzz:
+	scripts/setup.sh fuzz
 	MAKEFLAGS= MFLAGS= scripts/fuzz.sh
 
 setup:

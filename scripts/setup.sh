@@ -1,6 +1,6 @@
 #!/bin/bash
 # Installs what the build, the lab and the ramdisk need and this machine lacks. It starts no service.
-# `full` adds what only the slow stories need, and `rpm` installs only what building the package needs.
+# `full` adds what only the slow stories need. `rpm` and `fuzz` install only what the package and the fuzzer need.
 set -euo pipefail
 
 # dracut-core, because `dracut` would replace the host's own initramfs generator.
@@ -32,12 +32,15 @@ dnf_packages+=("${dnf_packaging[@]}")
 if [[ $goal == full ]]; then
     apt_packages+=(qemu-system-arm qemu-efi-aarch64)
     dnf_packages+=(qemu-system-aarch64-core edk2-aarch64)
+elif [[ $goal == fuzz ]]; then
+    # libFuzzer is C++.
+    apt_packages=(g++ ca-certificates) dnf_packages=(gcc-c++ ca-certificates)
 fi
 
 as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
 
 lacks_kernel() {
-    [[ $goal != rpm ]] || return 1
+    [[ $goal != rpm && $goal != fuzz ]] || return 1
     for modules in /lib/modules/*; do
         [[ -e /boot/vmlinuz-${modules##*/} || -e $modules/vmlinuz ]] && return 1
     done

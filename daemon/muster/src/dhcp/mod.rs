@@ -5,6 +5,8 @@ mod journal;
 mod listen;
 mod outlet;
 mod plan;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};

@@ -11,7 +11,7 @@ use muster_lab::{CommandExt, Process, sha256};
 use muster_room::{LOADER, RELAY, Site, Usage, all_at_once, dhcp, http, tftp};
 
 use crate::{
-    figures::{Aim, medians, mib_per_second, print_row},
+    figures::{Aim, medians, mib_per_second, print_figure, print_row},
     servers::{Program, Server, muster, spawn},
 };
 
@@ -120,6 +120,7 @@ fn start_and_reload(machines: u32) -> Result<[f64; 3]> {
 pub fn start() -> Result<()> {
     let [thousand, large] = medians([1000, 10_000], start_and_reload)?;
     print_row("Memory when idle with 1,000 machines, MiB", thousand[2], &[], Aim::AtMost(25.0));
+    print_figure("The same with 10,000", large[2]);
     for (figure, what) in ["Start", "Reload"].into_iter().enumerate() {
         print_row(&format!("{what} with 10,000 machines, s"), large[figure], &[], Aim::AtMost(1.0));
         print_row("The same against 1,000", large[figure], &[("1,000:", thousand[figure])], Aim::AtMost(12.0));

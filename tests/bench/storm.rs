@@ -19,7 +19,7 @@ const MACHINES: u32 = 1000;
 const FILES: Files = Files { loader: 256 << 10, kernel: 8 << 20, initrd: 16 << 20, disk: 16 << 20 };
 const PATIENCE: Duration = Duration::from_secs(300);
 const BETWEEN_PROBES: Duration = Duration::from_millis(25);
-/// At first all machines queue for a lease, and nothing is downloaded.
+/// At first all machines queue for a lease. This outlasts that queue, which takes about 150 ms.
 const OPENING: Duration = Duration::from_millis(250);
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -257,3 +257,14 @@ impl App {
         self.images.boot_file(&machine.name, &machine.profile.as_ref()?.image, arch, file).await
     }
 }
+
+#[cfg(test)]
+impl App {
+    /// With its state and loaders in `dir`. `more` follows the keys of its one network.
+    pub async fn on_loopback(dir: &std::path::Path, more: &str) -> Self {
+        let path = dir.join("muster.toml");
+        let settings = "[server]\nstate_dir = '.'\nipxe_dirs = '.'\n[network.lab]\ninterface = 'lo'\n";
+        std::fs::write(&path, format!("{settings}{more}")).unwrap();
+        Self::open(crate::config::load(&path).unwrap().into(), Remote::new().0).await.unwrap()
+    }
+}

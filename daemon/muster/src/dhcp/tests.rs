@@ -6,17 +6,14 @@ use muster_core::dhcp::Services;
 use tempfile::TempDir;
 
 use super::*;
-use crate::{app::App, config, listeners::Remote};
+use crate::app::App;
 
 const MACHINE: [u8; 6] = [2, 0, 0, 0, 0, 1];
 const STRANGER: [u8; 6] = [2, 0, 0, 0, 0, 2];
 
 async fn open() -> (App, TempDir) {
     let dir = tempfile::tempdir().unwrap();
-    let path = dir.path().join("muster.toml");
-    let server = "[server]\nstate_dir = '.'\nipxe_dirs = '.'\n[network.lab]\ninterface = 'lo'\n";
-    std::fs::write(&path, format!("{server}[machine.one]\nmac = '02:00:00:00:00:01'\n")).unwrap();
-    (App::open(config::load(&path).unwrap().into(), Remote::new().0).await.unwrap(), dir)
+    (App::on_loopback(dir.path(), "[machine.one]\nmac = '02:00:00:00:00:01'\n").await, dir)
 }
 
 fn is_heard(dhcp: &Dhcp, mac: [u8; 6]) -> bool {

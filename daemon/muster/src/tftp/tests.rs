@@ -7,7 +7,6 @@ use muster_core::{
 use tokio::{net::UdpSocket, time::timeout};
 
 use super::*;
-use crate::config;
 
 const NAME: &str = "snponly.efi";
 const DATA: u16 = 3;
@@ -26,12 +25,7 @@ async fn serve(length: usize) -> SocketAddr {
 async fn serve_with(length: usize, more: &str) -> (SocketAddr, App) {
     let dir = tempfile::tempdir().unwrap();
     std::fs::write(dir.path().join(NAME), content(length)).unwrap();
-    let settings = "[server]\nstate_dir = '.'\nipxe_dirs = '.'\n[network.lab]\ninterface = 'lo'\n";
-    std::fs::write(dir.path().join("muster.toml"), format!("{settings}{more}")).unwrap();
-    let app =
-        App::open(config::load(&dir.path().join("muster.toml")).unwrap().into(), crate::listeners::Remote::new().0)
-            .await
-            .unwrap();
+    let app = App::on_loopback(dir.path(), more).await;
     let endpoint = Endpoint {
         network: "lab".parse().unwrap(),
         interface: "lo".into(),

@@ -125,6 +125,7 @@ fn an_off_does_not_trust_a_bmc_that_has_yet_to_show_an_on() -> Result<()> {
     plugs.wait_for_a_whole_check("a")?;
     plugs.set("a.state", "on")?;
     assert!(off.wait(PATIENCE)?.success() && !plugs.is_on("a"));
+    assert_eq!(daemon.machine("a")?["power"]["held_off"]["by"], "operator", "the late on was muster's own");
     Ok(())
 }
 

@@ -121,7 +121,9 @@ impl Session {
                 answer => break answer?,
             }
         };
-        if let Some((machine, state)) = self.subject.machine(&self.app).zip(reading.state()) {
+        // Were such an off believed, the on that follows would pass for somebody else's, and end a hold.
+        let may_lag = reading == Reading::Off && self.time_to_come_on().is_some();
+        if let Some((machine, state)) = self.subject.machine(&self.app).zip(reading.state()).filter(|_| !may_lag) {
             let may_be_fenced = self.target.bmc.is_used_for_fencing && !self.switch.is_being_cut.load(Ordering::SeqCst);
             if self.app.tracker.record(&machine.name).power.is_news(state, may_be_fenced) {
                 self.record(PowerInput::Seen { state, may_be_fenced }).await?;
@@ -208,11 +210,15 @@ impl Session {
 
     /// The state, before an off. A BMC goes on saying "off" for some seconds after an on, and may ignore an off then.
     pub(super) async fn state_to_cut(&mut self) -> Result<Reading, Fault> {
-        let left = locked(&self.switch.coming_on).map(|since| SETTLES_WITHIN.saturating_sub(since.elapsed()));
-        match (self.state().await?, left) {
+        match (self.state().await?, self.time_to_come_on()) {
             (Reading::Off, Some(left)) => self.watch(left, |reading| reading != Reading::Off).await,
             (reading, _) => Ok(reading),
         }
+    }
+
+    /// What is left of it, while an on has yet to show.
+    fn time_to_come_on(&self) -> Option<Duration> {
+        locked(&self.switch.coming_on).and_then(|since| SETTLES_WITHIN.checked_sub(since.elapsed()))
     }
 
     /// The first reading that is awaited, or else the last.

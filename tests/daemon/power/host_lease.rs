@@ -3,6 +3,7 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    time::Instant,
 };
 
 use anyhow::{Context, Result};
@@ -112,10 +113,15 @@ impl Story {
         let (node, declared) = (self.ironic.enroll_fake("undeclared")?, self.ironic.enroll_fake("declared")?);
         self.define("hostleases.first")?;
         let on = |id: &str| json!({"hostClass": "openstack", "externalID": id, "poweredOn": true});
+        // These are older, and so could hold up the others.
+        self.create("HostLease", &[("spaced", on("rack 1")), ("slashed", on("rack/1")), ("listing", on("detail"))])?;
+        let made = Instant::now();
+        wait_until("the next second, by which ages are counted", PATIENCE, || Ok(made.elapsed().as_secs() > 0))?;
         self.create("HostLease", &[("node", on(&node)), ("declared", on(&declared)), ("lost", on("no-such-node"))])?;
         assert_eq!(self.wait("hl/node", "PowerOn")?["status"], "True");
         assert_eq!(self.ironic.node(&node)?["power_state"], "power on");
         assert!(self.wait("hl/lost", "IronicAPIFailure")?["message"].to_string().contains("could not be found"));
+        assert!(self.wait("hl/spaced", "IronicAPIFailure")?["message"].to_string().contains("no node can be called"));
 
         // The lease has the node's UUID, and the machine its name.
         self.wait("hl/declared", "PowerOn")?;

@@ -17,7 +17,7 @@ pub struct Verdict {
     status: Truth,
     reason: String,
     pub message: String,
-    /// It is a fault that says nothing of which host is meant.
+    /// It is a fault that any host would meet, so the lease keeps its place before younger ones.
     pub may_pass: bool,
 }
 
@@ -34,7 +34,8 @@ impl Verdict {
     pub fn fault(wish: Wish, kind: FaultKind, message: String) -> Self {
         let is_ironic = wish.class == HostLeases::OPENSTACK;
         let reason = if is_ironic { "IronicAPIFailure".to_owned() } else { Reason::Fault(kind).name() };
-        Self { wish, status: Truth::False, reason, message, may_pass: kind != FaultKind::NotFound }
+        let may_pass = !matches!(kind, FaultKind::NotFound | FaultKind::Failed);
+        Self { wish, status: Truth::False, reason, message, may_pass }
     }
 
     pub fn conflict(wish: Wish, message: String) -> Self {

@@ -8,7 +8,10 @@ mod session;
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use muster_core::power::{Boot, BootDevice, Button, PowerState, Reading};
+use muster_core::{
+    power::{Boot, BootDevice, Button, PowerState, Reading},
+    text::printable,
+};
 use reqwest::StatusCode;
 use serde_json::{Value as Json, json};
 use tokio::time::{Instant, sleep};
@@ -63,6 +66,11 @@ impl Ironic {
 
     pub async fn node(&mut self) -> Result<Node, Fault> {
         let (session, name) = (self.session()?, &self.bmc.name);
+        // Ironic answers such a name with faults that look like its own.
+        if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte)) {
+            let name = printable(name, 200);
+            return Err(Fault::not_found(format!("no node can be called \"{name}\"; give its UUID or name")));
+        }
         let answer = session.send(|client, root| {
             let mut url = below(root, "v1", &["nodes", name]);
             url.query_pairs_mut().append_pair("fields", node::FIELDS);

@@ -6,7 +6,10 @@ use anyhow::Result;
 use muster_lab::{CommandExt, skip_unless_enabled};
 use serde_json::{Value, json};
 
-use crate::rig::{Host, Rig};
+use crate::{
+    power::room::Powered,
+    rig::{Host, Rig},
+};
 
 const PROFILE: &str = "[profile.own]\ninstaller = 'custom'\nimage = 'own'\n";
 const SHEET: &str = "Hostname;MAC address;IP;Profile;Installed;Owner\n\
@@ -136,6 +139,10 @@ fn a_renamed_machine_keeps_its_state_and_its_story_in_either_kind_of_file() -> R
     rig.edit("[image.own]", "[image.own]\nnonsense = 1")?;
     assert!(rig.refusal(&["machine", "rename", "own", "mine"])?.contains("nonsense"));
     rig.edit("\nnonsense = 1", "")?;
+    rig.daemon.change("[machine.worker]", "[machine.worker]\nbmc.address = 'command:/bin/true'")?;
+    assert!(rig.refusal(&["machine", "rename", "worker", "web"])?.contains("give that a `name`"));
+    rig.daemon.change("bmc.address", "bmc.name = 'worker'\nbmc.address")?;
+    rig.daemon.cli(&["machine", "rename", "worker", "web"])?;
     rig.own.netboot()?;
     assert!(rig.refusal(&["machine", "rename", "own", "mine"])?.contains("has not ended"));
     assert!(fs::read_to_string(rig.path("muster.toml"))?.contains("[machine.own]"));

@@ -108,6 +108,7 @@ fn ironic(table: &Table, bmcs: &Catalog<BmcName, bmc::Settings>) -> Checked<Bmc>
             trust: Trust::System,
             is_trust_given: false,
             name: String::new(),
+            follows_machine_name: false,
             is_used_for_fencing: false,
         });
     };

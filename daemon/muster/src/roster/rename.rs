@@ -21,7 +21,9 @@ pub async fn rename(app: App, old: Arc<Machine>, to: MachineName, dry_run: bool)
         return Err(RosterError::Taken { what: "the name", name: to, file: other.file.clone() });
     }
     let vm = old.vm.as_ref().map(|_| "its VM has this name");
-    if let Some(why) = vm.or(app.tracker.record(&name).tie_to_its_name(&declared(&old))) {
+    let bmc = old.bmc.as_ref().filter(|bmc| bmc.follows_machine_name);
+    let bmc = bmc.map(|_| "its `bmc` finds it by this name; give that a `name`, and reload");
+    if let Some(why) = vm.or(bmc).or(app.tracker.record(&name).tie_to_its_name(&declared(&old))) {
         return Err(RosterError::TiedToName { name, why });
     }
     let text = rewritten(&old, |text| rewrite::renamed(text, &name, &to)).ok();

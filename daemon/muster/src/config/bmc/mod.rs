@@ -22,6 +22,8 @@ pub struct Bmc {
     pub is_trust_given: bool,
     /// What a hypervisor, Ironic or a command calls the machine.
     pub name: String,
+    /// That is the machine's own, and so changes with it.
+    pub follows_machine_name: bool,
     /// A peer fences the machine through it, so an off that muster did not make is meant.
     pub is_used_for_fencing: bool,
 }

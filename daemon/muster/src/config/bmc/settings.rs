@@ -155,6 +155,7 @@ impl Settings {
         }
         Ok(Bmc {
             address,
+            follows_machine_name: self.name.is_none() && takes(&protocol, "name"),
             protocol,
             login,
             is_trust_given: self.trust.is_some(),

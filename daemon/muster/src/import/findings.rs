@@ -4,7 +4,9 @@ use std::fmt;
 
 use muster_core::text::printable;
 
-const MOST_SHOWN: usize = 50;
+const MOST_FAULTS: usize = 50;
+/// An import goes on in spite of its notes, so all those of a large lab must be seen.
+const MOST_NOTES: usize = 20_000;
 const LONGEST_LINE: usize = 500;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -50,20 +52,24 @@ impl Findings {
 
     /// The notes.
     pub fn conclude(self) -> Result<Vec<String>, Faults> {
-        if self.faults.is_empty() { Ok(in_order(self.notes)) } else { Err(Faults(in_order(self.faults))) }
+        if self.faults.is_empty() {
+            Ok(in_order(self.notes, MOST_NOTES))
+        } else {
+            Err(Faults(in_order(self.faults, MOST_FAULTS)))
+        }
     }
 }
 
-fn in_order(mut found: Vec<(Place, String)>) -> Vec<String> {
+fn in_order(mut found: Vec<(Place, String)>, most: usize) -> Vec<String> {
     let mut seen = std::collections::HashSet::new();
     found.retain(|it| seen.insert(it.clone()));
     found.sort_by_key(|(place, _)| *place);
-    let more = found.len().checked_sub(MOST_SHOWN).filter(|more| *more > 0).map(|more| format!("and {more} more"));
+    let more = found.len().checked_sub(most).filter(|more| *more > 0).map(|more| format!("and {more} more"));
     let line = |(place, text): (Place, String)| match place {
         Place::File => printable(&text, LONGEST_LINE),
         place => format!("{place}: {}", printable(&text, LONGEST_LINE)),
     };
-    found.into_iter().take(MOST_SHOWN).map(line).chain(more).collect()
+    found.into_iter().take(most).map(line).chain(more).collect()
 }
 
 #[derive(Debug, thiserror::Error)]

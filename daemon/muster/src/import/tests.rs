@@ -166,6 +166,13 @@ fn dnsmasq_and_dhcpd_give_what_the_sheet_gives() {
 }
 
 #[test]
+fn no_host_is_left_out_unseen_behind_other_notes() {
+    let ignored: String = (0..200).map(|number| format!("dhcp-host=52:54:00:0b:00:{number:02x},ignore\n")).collect();
+    let (_, notes) = read(&format!("{ignored}dhcp-host=52:54:00:0a:00:01,node1")).unwrap();
+    assert_eq!(notes.matches(": left out").count(), 200);
+}
+
+#[test]
 fn a_host_that_cannot_be_carried_over_is_refused_with_its_line() {
     assert_refused(&[
         ("\ndhcp-host=bert,10.0.0.5", "line 2: it has no MAC"),

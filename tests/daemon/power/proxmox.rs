@@ -187,10 +187,12 @@ fn several_are_made_in_a_pool_with_rights_on_it_alone() -> Result<()> {
     let made = site.pve.ask("sorted(vm.name for vm in pve.vms), sorted(pve.pools['lab']), pve.vm(500).name")?;
     site.pve.ask("pve.vm(102).config.update(protection=1)")?;
     site.assert_refused("vm destroy n0 n2 --yes", "is protected");
-    site.pve.ask("pve.vm(101).config.update(name='renamed'), setattr(pve.vm(101), 'name', 'renamed')")?;
+    site.pve.ask("pve.vm(101).config.update(name='renamed', tags=''), setattr(pve.vm(101), 'name', 'renamed')")?;
     for words in ["vm create n1", "vm destroy n1 --yes"] {
         site.assert_refused(words, "VM 101 on pve1 has the machine's MAC");
     }
+    site.muster.change("[machine.n1]", "[machine.anew]")?;
+    site.assert_refused("vm create anew", "VM 101 on pve1 has the machine's MAC");
     assert_eq!(site.pve.ask("len(pve.vms)")?, 4);
     assert_eq!(made, json!([["a", "b", "c", "n3"], [100, 101, 102, 500], "n3"]));
     assert_eq!(

@@ -213,5 +213,7 @@ fn a_vm_that_was_renamed_or_given_another_disk_is_neither_doubled_nor_removed() 
     for words in ["vm create n1", "vm destroy n1 --yes"] {
         site.assert_refused(words, "the VM other has the machine's MAC");
     }
+    site.muster.change("[machine.n1]", "[machine.anew]")?;
+    site.assert_refused("vm create anew", "the VM other has the machine's MAC");
     Ok(())
 }

@@ -4,9 +4,16 @@ use muster_core::{mac::MacAddr, name::MachineName, power::BootDevice};
 
 use super::Fault;
 
+const MARK_START: &str = "Made by muster for the machine ";
+
 /// A line of a VM's notes. It is kept on the hypervisor, so that it outlasts muster's database.
 pub fn mark(machine: &MachineName) -> String {
-    format!("Made by muster for the machine {machine}.")
+    format!("{MARK_START}{machine}.")
+}
+
+/// For any machine, since that may have been renamed.
+pub fn has_a_mark(notes: &str) -> bool {
+    notes.lines().any(|line| line.trim().starts_with(MARK_START))
 }
 
 /// `vm` names it in the fault.

@@ -28,7 +28,7 @@ impl Proxmox {
     async fn find_own(&self, machine: &Machine) -> Result<Option<Guest>, Fault> {
         self.outwait_earlier_runs().await?;
         let Some(guest) = self.find().await? else {
-            return self.require_not_renamed(&machine.name).await.map(|()| None);
+            return self.require_not_renamed().await.map(|()| None);
         };
         inventory::ensure_marked(&guest.to_string(), guest.text("description"), &machine.name)?;
         inventory::ensure_has_card(&guest.to_string(), &guest.macs(), &self.cards)?;

@@ -75,11 +75,14 @@ impl Proxmox {
         self.find_among(self.list().await?).await
     }
 
-    /// For a machine whose VM is not found.
-    pub(super) async fn require_not_renamed(&self, machine: &MachineName) -> Result<(), Fault> {
-        let tag = tag(machine);
-        for vm in self.list().await?.iter().filter(|vm| vm.kind == "qemu" && vm.tags.split(';').any(|it| it == tag)) {
-            let guest = self.read(&vm.node, vm.vmid).await?;
+    /// For a machine whose VM is not found. Either may have been renamed, and a tag may be missing, so all are read.
+    pub(super) async fn require_not_renamed(&self) -> Result<(), Fault> {
+        let online = self.online_nodes().await?;
+        for vm in self.list().await?.iter().filter(|vm| vm.kind == "qemu" && online.contains(&vm.node)) {
+            let guest = match self.read(&vm.node, vm.vmid).await {
+                Err(_) if self.list().await?.iter().all(|left| left.vmid != vm.vmid) => continue,
+                guest => guest?,
+            };
             if !guest.is("template") && guest.macs().iter().any(|mac| self.cards.contains(mac)) {
                 return Err(inventory::renamed(&guest.to_string()));
             }

@@ -67,12 +67,12 @@ impl Vsphere {
     async fn find_own(&mut self, machine: &Machine) -> Result<(&Session, Option<Guest>), Fault> {
         let cards = self.search.cards.clone();
         let (session, guest) = self.find().await?;
-        let marked = |vm: &Object| inventory::ensure_marked(&title(vm), &vm.get(NOTES).text, &machine.name);
         match &guest {
-            Some(Guest(vm)) => marked(vm)?,
+            Some(Guest(vm)) => inventory::ensure_marked(&title(vm), &vm.get(NOTES).text, &machine.name)?,
             None => {
                 let all = session.within(&session.service("rootFolder"), "VirtualMachine", &["name", NOTES]).await?;
-                let ours: Vec<_> = all.into_iter().filter(|vm| marked(vm).is_ok()).map(|vm| vm.reference).collect();
+                let marked = all.into_iter().filter(|vm| inventory::has_a_mark(&vm.get(NOTES).text));
+                let ours: Vec<_> = marked.map(|vm| vm.reference).collect();
                 let ours = session.read_all("VirtualMachine", &ours, guest::PROPERTIES).await?.into_iter();
                 let mut ours = ours.filter(|vm| !vm.is("config.template")).map(Guest);
                 if let Some(Guest(vm)) = ours.find(|other| other.macs().iter().any(|mac| cards.contains(mac))) {

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::rig::Rig;
 
 /// As the runtime's shell would read it.
-fn variable(order: &str, name: &str) -> Result<String> {
+pub fn variable(order: &str, name: &str) -> Result<String> {
     Command::new("sh").args(["-c", &format!("{order}\nprintf %s \"${name}\"")]).checked()
 }
 

@@ -2,9 +2,13 @@
 
 use anyhow::Result;
 use muster_lab::{skip_unless_enabled, wait_until};
+use serde_json::json;
 
 use super::{plug::Plugs, room::Powered};
-use crate::rig::{PATIENCE, Rig};
+use crate::{
+    orders::variable,
+    rig::{PATIENCE, Rig},
+};
 
 const IS_STARTED: &str = "now that it is on";
 
@@ -89,6 +93,26 @@ fn power_is_cut_only_after_the_install() -> Result<()> {
     plugs.set("own.state", "on")?;
     rig.own.stage(&token, "failed")?;
     plugs.wait_for_changes("own", "netboot on off off")
+}
+
+#[test]
+fn a_hold_restarts_no_machine_that_is_at_work() -> Result<()> {
+    skip_unless_enabled!();
+    let plugs = Plugs::new()?;
+    let rig = Rig::with(&format!("bmc = 'plug'\n{}", plugs.table()))?;
+    plugs.set("node.state", "on")?;
+    let token = rig.node.netboot()?;
+    rig.node.ssh_ready(&token, "blank", &[])?;
+    let id = variable(&rig.node.order(&token)?.body, "INSTALL_ID")?;
+    for stage in ["install-start", "completed"] {
+        rig.node.post(&token, &json!({"stage": stage, "boot_id": "b1", "install_id": id}))?;
+    }
+    let refusal = rig.daemon.refusal("install node --hold")?;
+    assert!(refusal.contains("it is rebooting") && refusal.contains("--no-power"), "{refusal}");
+    assert_eq!((plugs.changes("node"), rig.daemon.state("node")?), (String::new(), "rebooting".into()));
+    rig.daemon.cli(&["install", "node", "--hold", "--no-power"])?;
+    assert_eq!(rig.daemon.state("node")?, "pending");
+    Ok(())
 }
 
 #[test]

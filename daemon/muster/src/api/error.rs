@@ -71,6 +71,10 @@ pub(super) enum ApiError {
     OtherCards(MachineName),
     #[error("nothing is ordered, since {name} could not be restarted: {why}; to restart it yourself, add `--no-power`")]
     CannotRestart { name: MachineName, why: PowerError },
+    #[error(
+        "a hold would cut the power of {name}, and it is {work}; add `--no-power`, and restart it once it can be spared"
+    )]
+    InUse { name: MachineName, work: &'static str },
     #[error(transparent)]
     Power(#[from] PowerError),
     #[error(transparent)]
@@ -136,6 +140,7 @@ impl IntoResponse for ApiError {
             Self::NoSsh(_)
             | Self::NoAddress(_)
             | Self::CannotRestart { .. }
+            | Self::InUse { .. }
             | Self::Power(_)
             | Self::Vm(_)
             | Self::NoCredential { .. }

@@ -9,7 +9,7 @@ use axum::{
 use futures_util::future::OptionFuture;
 use muster_core::{
     firmware::Arch,
-    lifecycle::{Input, Note, PowerInput, ResumeFrom, SeatInput},
+    lifecycle::{self, Input, Note, PowerInput, ResumeFrom, Seat, SeatInput},
     mac::MacAddr,
 };
 use schemars::JsonSchema;
@@ -21,7 +21,7 @@ use crate::{
     cluster::{self, Leaving, Life},
     config::Machine,
     error::chain,
-    reload,
+    power, reload,
     render::BootFile,
     tracker::{Applied, ApplyError, Batch},
 };
@@ -85,6 +85,9 @@ async fn give(app: App, machine: Arc<Machine>, order: Input, options: InstallOpt
         settings.provisioner.is_some() && !record.installation.as_ref().is_some_and(|it| it.is_past_bootstrap())
     });
     let is_started = machine.bmc.is_some() && !options.no_power && !is_left_to_ironic;
+    if is_started && options.hold {
+        check_may_interrupt(&app, &machine)?;
+    }
     if is_started && leaving.is_some() {
         check_answers(&app, [machine.clone()].into_iter()).await?;
     }
@@ -103,6 +106,14 @@ async fn give(app: App, machine: Arc<Machine>, order: Input, options: InstallOpt
     let is_told = |note: &&Note| !(options.force && matches!(note, Note::Leaving(_)));
     let notes = applied.iter().flat_map(|applied| &applied.notes).filter(is_told).map(Note::to_string).collect();
     Ok(Done { is_to_leave: leaving.is_some(), ..Done::new(&app, &machine, notes) })
+}
+
+/// A hold asks no question and drains nothing.
+fn check_may_interrupt(app: &App, machine: &Machine) -> Result<(), ApiError> {
+    let record = app.tracker.record(&machine.name);
+    let is_node = record.state == lifecycle::State::Joined || record.seat.as_ref().is_some_and(Seat::is_held);
+    let work = power::work_under_way(app, machine).or(is_node.then_some("a node of a cluster"));
+    work.map_or(Ok(()), |work| Err(ApiError::InUse { name: machine.name.clone(), work }))
 }
 
 /// Only what has a seat can be taken out.

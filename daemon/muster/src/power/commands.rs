@@ -109,17 +109,19 @@ pub async fn command(app: &App, machine: &Arc<Machine>, command: Command) -> Res
 }
 
 fn check_may_cut(app: &App, machine: &Machine, command: Command) -> Result<(), PowerError> {
+    let work = work_under_way(app, machine).filter(|_| command.action != Action::On && !command.force);
+    work.map_or(Ok(()), |work| Err(PowerError::AtWork(machine.name.clone(), work)))
+}
+
+/// What a loss of power would spoil, to follow "it is".
+pub fn work_under_way(app: &App, machine: &Machine) -> Option<&'static str> {
     let record = app.tracker.record(&machine.name);
-    if command.action == Action::On || command.force || !record.is_at_work(&declared(machine)) {
-        return Ok(());
-    }
-    let work = match record.state {
+    record.is_at_work(&declared(machine)).then(|| match record.state {
         _ if record.must_leave_first() => "leaving its cluster",
         State::Installed => "at its post-install steps",
         State::Failed => "perhaps still installing",
         state => state.name(),
-    };
-    Err(PowerError::AtWork(machine.name.clone(), work))
+    })
 }
 
 /// `None` where it has ceased to be due.

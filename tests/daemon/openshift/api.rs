@@ -14,6 +14,8 @@ use super::site::Site;
 use crate::rig::{Host, PATIENCE};
 
 pub const BOOTSTRAPPER: &str = "system:serviceaccount:openshift-machine-config-operator:node-bootstrapper";
+/// A routing rule, with which the server seems down.
+pub const NO_API: &str = "ipproto tcp dport 6443 prohibit";
 const NAMESPACES: [&str; 4] =
     ["openshift-machine-api", "openshift-machine-config-operator", "openshift-config-managed", "openshift-etcd"];
 /// Each with its file in openshift/api.
@@ -128,9 +130,13 @@ impl Api {
     }
 
     pub fn remove_bootstrap_member(&self) -> Result<()> {
+        self.tell_of_etcd(conditions(&[("EtcdBootstrapMemberRemoved", true, "")]))
+    }
+
+    pub fn tell_of_etcd(&self, conditions: Value) -> Result<()> {
         let kind = "operator.openshift.io/v1";
         self.apply(&[json!({"apiVersion": kind, "kind": "Etcd", "metadata": {"name": "cluster"}, "spec": {}})])?;
-        self.set_status("etcd cluster", json!({"conditions": conditions(&[("EtcdBootstrapMemberRemoved", true, "")])}))
+        self.set_status("etcd cluster", json!({"conditions": conditions}))
     }
 
     pub fn register(&self, name: &str, number: u8) -> Result<()> {

@@ -28,6 +28,7 @@ const DEFINITIONS: [&str; 7] = [
     "metal3.io_baremetalhosts",
 ];
 const TOKEN: &str = "the-hubs-own-token";
+const PROVISIONING: &str = "provisioning provisioning-configuration";
 const INSTALL: &str = "-n ocp agentclusterinstall ocp";
 
 struct Story {
@@ -63,7 +64,15 @@ impl Story {
             json!({"TNF_CLUSTERS_SUPPORT": "true"})
         );
         let healthy = conditions(&[("ReconcileCompleted", true, ""), ("DeploymentsHealthy", true, "")]);
-        api.set_status("agentserviceconfig agent", json!({"conditions": healthy}))
+        api.set_status("agentserviceconfig agent", json!({"conditions": healthy}))?;
+
+        site.wait_for("waiting for the hub, which has no Provisioning with watchAllNamespaces")?;
+        api.define_loosely("provisionings.metal3.io", "v1alpha1", "Provisioning", "Cluster")?;
+        assert_eq!(
+            api.wait_for(PROVISIONING)?["spec"],
+            json!({"provisioningNetwork": "Disabled", "watchAllNamespaces": true})
+        );
+        Ok(())
     }
 
     fn the_spoke_is_described_and_its_image_fetched(&mut self) -> Result<()> {
@@ -163,6 +172,7 @@ impl Story {
         api.register("cp2", 2)?;
         api.run_operators(None)?;
         site.wait_for("ready every member has joined")?;
+        assert_has(&site.daemon.refusal("install cp1 --hold")?, &["it is a node of a cluster"]);
         assert_eq!(site.cli("cluster kubeconfig ocp --password")?.trim(), PASSWORD);
         Ok(())
     }
@@ -171,9 +181,12 @@ impl Story {
         let Self { api, site, .. } = self;
         let uid = || api.get(INSTALL).map(|mut it| it["metadata"]["uid"].take());
         let first = uid()?;
+        let spec = |watches| json!({"provisioningNetwork": "Managed", "watchAllNamespaces": watches});
+        api.kubectl(&format!("patch {PROVISIONING} --type=merge -p {}", json!({"spec": spec(false)})))?;
         site.cli("cluster rebuild ocp --wipe")?;
         site.wait_for("preparing waiting for the hub to make the agent's image")?;
         assert!(uid()?.is_string() && uid()? != first && api.get("-n ocp baremetalhost cp1")?.is_null());
+        assert_eq!(api.get(PROVISIONING)?["spec"], spec(true));
 
         assert_has(&site.daemon.refusal("cluster destroy ocp")?, &["the hub's ClusterDeployment ocp", "--yes"]);
         site.cli("cluster destroy ocp --yes")?;

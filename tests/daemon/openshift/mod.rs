@@ -3,6 +3,7 @@
 mod agent;
 mod api;
 mod hub;
+mod made_already;
 mod node;
 mod provisioner;
 mod refusals;

@@ -39,6 +39,7 @@ fn the_installer_is_started_once_on_the_provisioner_and_followed() -> Result<()>
     let system = System::boot(&site, &helper, "")?;
     site.cli("resume helper --from setup")?;
     site.cli("wait helper --for done --timeout 1m")?;
+    plugs.set("cp2.state", "on")?;
     site.cli("cluster create ocp --wipe")?;
 
     let platform = &site.given("install-config.yaml")?["platform"]["baremetal"];
@@ -58,6 +59,7 @@ fn the_installer_is_started_once_on_the_provisioner_and_followed() -> Result<()>
     site.wait_for("waiting for the control planes to take over")?;
     assert_has(&site.read("installer/manifests")?, &["master-machines", "\"second\""]);
     assert!(cp1.boots_its_disk()? && plugs.changes("cp1").is_empty());
+    assert_eq!(plugs.changes("cp2"), "off");
     site.restart()?;
     site.daemon.change("verify_bmc_tls", "timeouts.bootstrap = '1s'\nverify_bmc_tls")?;
     site.wait_for("failed its `bootstrap` timeout")?;

@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::{Context, Result};
 use data_encoding::BASE64;
-use muster_lab::{CommandExt, skip_unless_enabled, tethered};
+use muster_lab::skip_unless_enabled;
 use serde_json::{Value, json};
 
 use super::site::{Site, assert_has, control_planes, machine};
@@ -12,7 +12,7 @@ use crate::power::room::Powered;
 
 const KEYS: &str = "api_vip = '192.168.25.2'\nbootstrap = 'boot'\n";
 
-fn site(keys: &str) -> Result<Site> {
+pub fn site(keys: &str) -> Result<Site> {
     Site::new(&format!("{KEYS}{keys}\n{}{}", control_planes(3, ""), machine("boot", 5, "", "")))
 }
 
@@ -65,46 +65,6 @@ fn each_obstacle_is_named_and_nothing_is_ordered() -> Result<()> {
         assert_has(&String::from_utf8([output.stdout, output.stderr].concat())?, &["no `bootstrap`"]);
     }
     site.keeps_secrets(&[])
-}
-
-/// As an operator would have made it, with a first certificate that lasts for so many days.
-fn make_directory(site: &Site, days: i8) -> Result<()> {
-    site.cli("cluster create ocp --dry-run")?;
-    site.openssl(&format!("x509 -in signer.crt -signkey signer.key -days {days} -out signer.crt"))?;
-    let _ = fs::remove_dir_all(site.path("made"));
-    site.write("made/install-config.yaml", &site.read("installer/install-config.yaml")?)?;
-    for target in ["manifests", "ignition-configs"] {
-        tethered(site.path("installer/bin/openshift-install"))
-            .args(["create", target, "--dir"])
-            .arg(site.path("made"))
-            .checked()?;
-    }
-    Ok(())
-}
-
-#[test]
-fn a_directory_made_already_is_taken_unless_it_has_expired_or_is_anothers() -> Result<()> {
-    skip_unless_enabled!();
-    let site = site("")?;
-    let with_directory = "install_dir = 'made'\napi_vip";
-    make_directory(&site, -1)?;
-    site.daemon.change("api_vip", with_directory)?;
-    assert_has(&site.daemon.refusal("cluster create ocp")?, &["made/bootstrap.ign expired at"]);
-
-    site.daemon.change(with_directory, "api_vip")?;
-    site.openssl("x509 -in signer.crt -signkey signer.key -days 1 -out signer.crt")?;
-    make_directory(&site, 1)?;
-    site.daemon.change("api_vip", with_directory)?;
-    site.daemon.change("base_domain = \"example.com\"", "base_domain = 'other.org'")?;
-    assert_has(&site.daemon.refusal("cluster create ocp")?, &["points to api-int.ocp.example.com"]);
-    site.daemon.change("other.org", "example.com")?;
-    site.cli("cluster create ocp")?;
-    site.wait_for("bootstrapping")?;
-    assert_eq!(site.read("state/openshift/ocp/worker.ign")?, site.read("made/worker.ign")?);
-    assert_has(&site.daemon.refusal("cluster rebuild ocp --wipe")?, &["has the old cluster's keys"]);
-    site.cli("cluster destroy ocp --yes")?;
-    assert!(site.path("made/auth/kubeconfig").exists());
-    Ok(())
 }
 
 #[test]

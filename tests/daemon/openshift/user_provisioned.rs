@@ -4,11 +4,11 @@ use std::{fs, os::unix::fs::MetadataExt};
 
 use anyhow::Result;
 use data_encoding::BASE64;
-use muster_lab::{CommandExt, Process, Toolbox, artefacts, skip_unless_enabled, wait_until};
+use muster_lab::{CommandExt, Process, Toolbox, artefacts, skip_unless_enabled, tethered, wait_until};
 use serde_json::{Value, json};
 
 use super::{
-    api::Api,
+    api::{Api, NO_API},
     node::{self, System, Written},
     site::{KEY, PASSWORD, Site, assert_has, control_planes, machine},
 };
@@ -20,7 +20,6 @@ use crate::{
 const KEYS: &str = "api_vip = '192.168.25.2'\ningress_vip = '192.168.25.3'\nbootstrap = 'w2'\netcd_records = true\n\
     registry_storage = 'emptyDir'\nmanifests = 'extra.yaml'\ninstall_config = 'more.yaml'\nversion = '4.20'\n";
 const NAMES: [&str; 6] = ["cp1", "cp2", "cp3", "w1", "w2", "w3"];
-const NO_API: &str = "ipproto tcp dport 6443 prohibit";
 
 struct Story {
     systems: Vec<System>,
@@ -196,6 +195,8 @@ impl Story {
         api.put("ConfigMap", "openshift-config-managed", "default-ingress-cert", json!({"ca-bundle.crt": authority}))?;
         api.run_operators(None)?;
         site.wait_for("ready every member has joined")?;
+        let find = || tethered("find").arg(site.path("state/openshift")).args(["-name", "bootstrap.ign"]).checked();
+        wait_until("the bootstrap's Ignition to be deleted", PATIENCE, || Ok(find()?.is_empty()))?;
         assert_eq!(site.cli("cluster kubeconfig ocp --password")?.trim(), PASSWORD);
         let kubeconfig = site.cli("cluster kubeconfig ocp")?;
         let trusted =
@@ -280,6 +281,9 @@ impl Story {
         self.site.daemon.start()?;
         assert!(self.hosts[0].boots_its_disk()?);
         let calls = self.site.read("installer/calls")?;
+        self.site.controller.ip(&format!("rule add {NO_API}"))?;
+        assert_has(&self.site.daemon.refusal("cluster create ocp --wipe")?, &["may only be down"]);
+        self.site.controller.ip(&format!("rule delete {NO_API}"))?;
         assert_has(&self.site.cli("cluster create ocp --wipe")?, &["is taken up as it is"]);
         NAMES.into_iter().zip(1..).try_for_each(|(name, number)| self.api.register(name, number))?;
         self.site.wait_for("ready every member has joined")?;

@@ -23,9 +23,7 @@ use crate::{
 };
 
 pub const ETCD: Kind = kind("operator.openshift.io/v1", "Etcd", "etcds");
-const MEMBER_REMOVED: &str = "EtcdBootstrapMemberRemoved";
-/// An older release may never set that condition.
-const ALWAYS_TELLS_FROM: [u64; 2] = [4, 20];
+const FIRST_WITH_ETCD_OPERATOR: [u64; 2] = [4, 4];
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Also to one whose install is ordered anew.
@@ -63,15 +61,21 @@ pub(super) async fn follow(site: Site<'_>, installation: &Installation) -> Resul
     if cluster.text(CONFIG_MAP, "kube-system", "bootstrap", "status").await?.as_deref() != Some("complete") {
         return Ok(Progress::Awaits("the control planes to take over from the bootstrap".to_owned()));
     }
-    let etcd = cluster.get(ETCD, ANYWHERE, "cluster").await?.unwrap_or_default();
-    let is_sure_to_tell = installation.bootstrap.is_some()
-        && installation.version.as_ref().is_some_and(|it| version_numbers(it)[..] >= ALWAYS_TELLS_FROM[..]);
-    if (is_sure_to_tell || objects::condition(&etcd, MEMBER_REMOVED).is_some())
-        && !objects::holds(&etcd, MEMBER_REMOVED)
-    {
+    // The operator removes that member only now, and a single node's etcd has no quorum without it until then.
+    let has_operator =
+        installation.version.as_ref().is_none_or(|it| version_numbers(it)[..] >= FIRST_WITH_ETCD_OPERATOR[..]);
+    if installation.bootstrap.is_some() && has_operator && !has_dropped_bootstrap_member(&cluster).await? {
         return Ok(Progress::Awaits("etcd to do without the bootstrap machine".to_owned()));
     }
     conclude(site, installation, &cluster).await.map(|()| Progress::Done)
+}
+
+/// Before 4.15, only the second condition tells.
+async fn has_dropped_bootstrap_member(cluster: &Objects) -> Result<bool, Error> {
+    let etcd = cluster.get(ETCD, ANYWHERE, "cluster").await?.unwrap_or_default();
+    Ok(objects::holds(&etcd, "EtcdBootstrapMemberRemoved")
+        || objects::condition(&etcd, "EtcdRunningInCluster")
+            .is_some_and(|it| it["reason"] == "BootstrapAlreadyRemoved"))
 }
 
 /// The one without which no API server can answer, while it is not up.
@@ -107,7 +111,9 @@ async fn conclude(
     if !is_reused || machine.membership.is_none() || app.tracker.forecast(&machine, order.clone()).is_err() {
         return site.store(ending(true)).await;
     }
-    let start = if machine.bmc.is_some() { PowerInput::Start } else { PowerInput::NoStart };
+    // A start counts as an explicit on, which nobody has given.
+    let is_held_off = app.tracker.record(&machine.name).power.held_off.is_some();
+    let start = if machine.bmc.is_some() && !is_held_off { PowerInput::Start } else { PowerInput::NoStart };
     let inputs = [Input::Berth(BerthInput::Granted(Part::Node)), order, Input::Power(start)];
     site.store(inputs.into_iter().fold(ending(machine.bmc.is_none()), |batch, input| batch.with(&machine, input))).await
 }

@@ -27,10 +27,18 @@ pub enum Error {
          or its `kubeconfig`, or erase it with `muster cluster rebuild {cluster} --wipe`"
     )]
     Running { cluster: ClusterName, machine: MachineName },
+    #[error(
+        "{} is left of a cluster {cluster} that does not answer, and may only be down; start its control planes and \
+         repeat this to take it up, or give it up with `muster cluster destroy {cluster}`",
+        folder.display()
+    )]
+    Unrecorded { cluster: ClusterName, folder: PathBuf },
     #[error("{why}; to erase the install disk of every machine of cluster {cluster}, repeat the command with `--wipe`")]
     NeedsWipe { cluster: ClusterName, why: String },
     #[error("{name} would not be installed: {why}")]
     WouldNotInstall { name: MachineName, why: String },
+    #[error("{name} must be off before the installer begins, and its BMC fails: {why}")]
+    StillOn { name: MachineName, why: String },
     #[error("cannot {action} {}", path.display())]
     File { action: &'static str, path: PathBuf, source: io::Error },
     #[error(

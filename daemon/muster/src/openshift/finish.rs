@@ -15,7 +15,7 @@ use super::{
     objects::{self, ANYWHERE, Kind, Objects, kind},
     report::{self, CLUSTER_VERSION},
 };
-use crate::{render::BootFile, tracker::declared};
+use crate::{config::openshift::ignition_name, render::BootFile, tracker::declared};
 
 const REGISTRY: Kind = kind("imageregistry.operator.openshift.io/v1", "Config", "configs");
 
@@ -81,7 +81,8 @@ pub(super) async fn follow(site: Site<'_>, installation: &Installation) -> Resul
     let folder = &site.settings.folder;
     let agents =
         [BootFile::Kernel, BootFile::Initrd(0), BootFile::Rootfs].map(|file| folder.agent_file(installation.id, file));
-    agents.into_iter().chain([folder.ignition(None)]).for_each(|path| drop(files::remove(&path)));
+    let ignitions = [folder.ignition(None), folder.work(installation.id).join(ignition_name(None))];
+    agents.into_iter().chain(ignitions).for_each(|path| drop(files::remove(&path)));
     Ok(Progress::Done)
 }
 

@@ -7,9 +7,11 @@ use std::{
 };
 
 use futures_util::future::join_all;
+use kube::config::Kubeconfig;
 use muster_core::{
     cluster::{ClusterRecord, Installation, Method, Remote, Role, Stage},
     lifecycle::{BerthInput, Forecast, Input, Part, PowerInput, Refusal, SeatInput},
+    secret::Secret,
 };
 use tracing::info;
 
@@ -58,6 +60,9 @@ pub async fn create(app: &App, cluster: &Cluster, options: Options) -> Result<Ve
     let running = join_all(control_planes.map(async |(it, _)| cluster::serves_api(app, it).await.then_some(it))).await;
     match running.into_iter().flatten().next() {
         Some(machine) => take_up(site, machine, options).await,
+        None if site.settings.folder.holds_installation() => {
+            Err(Error::Unrecorded { cluster: name.clone(), folder: site.settings.folder.path().to_owned() })
+        }
         None => begin(site, options).await,
     }
 }
@@ -122,8 +127,10 @@ async fn begin(site @ Site { app, cluster, settings }: Site<'_>, options: Option
     }
     let told = async {
         make(site, &survey, &mut new).await?;
-        if let Some(old) = &old {
-            make_way(site, old, &new, options).await?;
+        check_keys_are_new(site, old.as_ref(), &new).await?;
+        // Two installers would switch the same machines.
+        if let Some(old) = old.as_ref().filter(|_| !options.dry_run) {
+            provisioner::remove(site, old).await?;
         }
         launch(site, &survey, &new, options).await
     };
@@ -136,13 +143,25 @@ async fn begin(site @ Site { app, cluster, settings }: Site<'_>, options: Option
     told
 }
 
-async fn make_way(site: Site<'_>, old: &Installation, new: &Installation, options: Options) -> Result<(), Error> {
-    if let Some(folder) = site.settings.install_dir.as_ref().filter(|_| old.kubeconfig == new.kubeconfig) {
+async fn check_keys_are_new(site: Site<'_>, old: Option<&Installation>, new: &Installation) -> Result<(), Error> {
+    let Some((folder, kubeconfig)) = site.settings.install_dir.as_ref().zip(new.kubeconfig.as_ref()) else {
+        return Ok(());
+    };
+    let is_known = old.and_then(|old| old.kubeconfig.as_ref()).is_some_and(|old| has_same_login(old, kubeconfig));
+    if is_known || ControlPlane::connect_as(site.app, site.cluster, kubeconfig).await.is_ok() {
         let why = "it has the old cluster's keys, so that one would pass for the new; make it anew, from an empty one";
         return Err(Error::unusable(folder, why));
     }
-    // Two installers would switch the same machines.
-    if options.dry_run { Ok(()) } else { provisioner::remove(site, old).await }
+    Ok(())
+}
+
+/// The rest of a kubeconfig is written anew once its cluster is ready.
+fn has_same_login(one: &Secret, other: &Secret) -> bool {
+    let certificate = |kubeconfig: &Secret| {
+        let users = Kubeconfig::from_yaml(kubeconfig.expose()).ok()?.auth_infos;
+        users.into_iter().find_map(|user| user.auth_info?.client_certificate_data)
+    };
+    one == other || certificate(one).is_some_and(|it| Some(it) == certificate(other))
 }
 
 async fn launch(

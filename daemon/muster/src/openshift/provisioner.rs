@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use data_encoding::BASE64;
+use futures_util::future::join_all;
 use muster_core::{
     cluster::{Installation, Remote, Stage},
     lifecycle::{BerthInput, Input, State},
@@ -15,7 +16,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::{Error, Progress, Site, bootstrap, files, install_config, installer, preflight::Survey};
-use crate::{render::shell_word, ssh::Finished, tracker::declared};
+use crate::{error::chain, power, render::shell_word, ssh::Finished, tracker::declared};
 
 const SCRIPT: &str = include_str!("../../../../templates/openshift-provisioner.sh");
 const TIMEOUT: Duration = Duration::from_mins(10);
@@ -100,6 +101,12 @@ pub(super) async fn hand_over(
             }
         }
     }
+    // The installer expects it, and an old cluster would still hold the VIPs and answer DHCP.
+    let offs = site.founders(installation).into_iter().map(async |machine| {
+        let still_on = |error| Error::StillOn { name: machine.name.clone(), why: chain(&error) };
+        power::leave_off(app, &machine).await.map_err(still_on)
+    });
+    join_all(offs).await.into_iter().collect::<Result<(), Error>>()?;
     site.store(batch).await.map(|()| Progress::Done)
 }
 

@@ -27,8 +27,13 @@ pub(super) async fn make(
 ) -> Result<(), Error> {
     let work = &site.settings.folder.work(new.id);
     let installer = Installer::new(site, work, Some(survey));
-    if site.settings.install_dir.is_none() {
-        let version = new.version.insert(installer.version().await?);
+    let needs_stream =
+        survey.plan.machines().filter_map(|it| it.profile.as_ref()).any(|it| site.settings.is_own_stream(&it.image));
+    new.version = match site.settings.install_dir.is_none() || needs_stream {
+        true => Some(installer.version().await?),
+        false => site.cluster.version.clone(),
+    };
+    if let (None, Some(version)) = (&site.settings.install_dir, &new.version) {
         files::write(&work.join("install-config.yaml"), install_config::render(site, survey, version).expose())?;
         installer.run("create manifests").await?;
         let folder = work.join("openshift");
@@ -51,7 +56,7 @@ pub(super) async fn make(
         }
         files::write(&work.join(ignition_name(role)), text)?;
     }
-    if survey.plan.machines().filter_map(|it| it.profile.as_ref()).any(|it| site.settings.is_own_stream(&it.image)) {
+    if needs_stream {
         installer.save_stream().await?;
     }
     files::take_credentials(made, new)

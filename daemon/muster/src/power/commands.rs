@@ -108,6 +108,18 @@ pub async fn command(app: &App, machine: &Arc<Machine>, command: Command) -> Res
     .await
 }
 
+/// For one that another program is about to switch on, so nothing holds it off.
+pub async fn leave_off(app: &App, machine: &Machine) -> Result<(), PowerError> {
+    let (app, subject) = (app.clone(), subject(machine)?);
+    detached(async move {
+        let mut session = Session::begin(&app, &subject).await?;
+        let off = Command { action: Action::Off, boot: None, by: Switcher::Cluster, force: true };
+        let outcome = carry_out(&mut session, off, &|| true).await;
+        Ok(session.end(outcome).await.map(drop)?)
+    })
+    .await
+}
+
 fn check_may_cut(app: &App, machine: &Machine, command: Command) -> Result<(), PowerError> {
     let work = work_under_way(app, machine).filter(|_| command.action != Action::On && !command.force);
     work.map_or(Ok(()), |work| Err(PowerError::AtWork(machine.name.clone(), work)))

@@ -22,7 +22,9 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-pub use commands::{Command, PowerError, command, read, retry_login, retry_login_of_node, set_boot, work_under_way};
+pub use commands::{
+    Command, PowerError, command, leave_off, read, retry_login, retry_login_of_node, set_boot, work_under_way,
+};
 pub use drivers::Fault;
 pub use ironic_node::subject_of_node;
 pub use keeper::look_after;

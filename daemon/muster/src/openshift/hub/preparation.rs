@@ -15,6 +15,9 @@ pub const SERVICE: Kind = kind("agent-install.openshift.io/v1beta1", "AgentServi
 const OPERATOR_GROUP: Kind = kind("operators.coreos.com/v1", "OperatorGroup", "operatorgroups");
 const SUBSCRIPTION: Kind = kind("operators.coreos.com/v1alpha1", "Subscription", "subscriptions");
 const ENGINE: Kind = kind("multicluster.openshift.io/v1", "MultiClusterEngine", "multiclusterengines");
+const PROVISIONING: Kind = kind("metal3.io/v1alpha1", "Provisioning", "provisionings");
+/// Its operator takes no other name.
+const PROVISIONING_NAME: &str = "provisioning-configuration";
 const PACKAGE: &str = "multicluster-engine";
 /// The service takes no other name.
 const SERVICE_NAME: &str = "agent";
@@ -43,7 +46,21 @@ pub async fn lack(spoke: &Spoke<'_>, survey: &Survey) -> Result<Option<String>, 
         return Ok(Some(format!("has {TWO_NODES} off, which two nodes with fencing need")));
     }
     let unmet = ["ReconcileCompleted", "DeploymentsHealthy"].into_iter().find(|kind| !objects::holds(&service, kind));
-    Ok(unmet.map(|kind| format!("has an assisted service that lacks {kind}: {}", objects::message(&service, kind))))
+    if let Some(kind) = unmet {
+        return Ok(Some(format!("has an assisted service that lacks {kind}: {}", objects::message(&service, kind))));
+    }
+    Ok(ignores_hosts(spoke)
+        .await?
+        .then(|| "has no Provisioning with watchAllNamespaces, which `owns_power` needs".into()))
+}
+
+/// By default, its bare-metal operator looks in its own namespace alone.
+async fn ignores_hosts(Spoke { hub, settings, .. }: &Spoke<'_>) -> Result<bool, Error> {
+    Ok(settings.owns_power
+        && hub
+            .get(PROVISIONING, ANYWHERE, PROVISIONING_NAME)
+            .await?
+            .is_none_or(|it| it["spec"]["watchAllNamespaces"] != true))
 }
 
 async fn lacks_two_nodes(spoke: &Spoke<'_>, survey: &Survey, service: &Value) -> Result<bool, Error> {
@@ -70,6 +87,8 @@ pub async fn go_on(spoke @ Spoke { hub, settings, .. }: &Spoke<'_>, survey: &Sur
     if let Some(service) = service(hub).await? {
         return if lacks_two_nodes(spoke, survey, &service).await? {
             allow_two_nodes(hub, namespace, &service).await
+        } else if ignores_hosts(spoke).await? {
+            watch_all_hosts(hub).await
         } else {
             Ok(())
         };
@@ -118,4 +137,14 @@ async fn allow_two_nodes(hub: &Objects, namespace: &str, service: &Value) -> Res
         Some(_) => Ok(()),
         None => hub.patch(SERVICE, service, json!({"metadata": {"annotations": {SETTINGS: name}}})).await,
     }
+}
+
+async fn watch_all_hosts(hub: &Objects) -> Result<(), Error> {
+    let mut wanted = json!({"spec": {"watchAllNamespaces": true}});
+    if let Some(provisioning) = hub.get(PROVISIONING, ANYWHERE, PROVISIONING_NAME).await? {
+        return hub.patch(PROVISIONING, &provisioning, wanted).await;
+    }
+    // It is only to switch them, and must serve no DHCP.
+    wanted["spec"]["provisioningNetwork"] = "Disabled".into();
+    hub.create(&PROVISIONING.object(ANYWHERE, PROVISIONING_NAME, wanted)).await.map(drop)
 }

@@ -114,7 +114,9 @@ impl Story {
         self.define("hostleases.first")?;
         let on = |id: &str| json!({"hostClass": "openstack", "externalID": id, "poweredOn": true});
         // These are older, and so could hold up the others.
-        self.create("HostLease", &[("spaced", on("rack 1")), ("slashed", on("rack/1")), ("listing", on("detail"))])?;
+        let malformed =
+            [("spaced", "rack 1"), ("slashed", "rack/1"), ("listing", "detail"), ("route", "validate"), ("dots", "..")];
+        self.create("HostLease", &malformed.map(|(name, id)| (name, on(id))))?;
         let made = Instant::now();
         wait_until("the next second, by which ages are counted", PATIENCE, || Ok(made.elapsed().as_secs() > 0))?;
         self.create("HostLease", &[("node", on(&node)), ("declared", on(&declared)), ("lost", on("no-such-node"))])?;

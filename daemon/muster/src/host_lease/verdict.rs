@@ -34,8 +34,7 @@ impl Verdict {
     pub fn fault(wish: Wish, kind: FaultKind, message: String) -> Self {
         let is_ironic = wish.class == HostLeases::OPENSTACK;
         let reason = if is_ironic { "IronicAPIFailure".to_owned() } else { Reason::Fault(kind).name() };
-        let may_pass = !matches!(kind, FaultKind::NotFound | FaultKind::Failed);
-        Self { wish, status: Truth::False, reason, message, may_pass }
+        Self { wish, status: Truth::False, reason, message, may_pass: kind != FaultKind::NotFound }
     }
 
     pub fn conflict(wish: Wish, message: String) -> Self {
@@ -87,6 +86,13 @@ mod tests {
     use muster_core::power::PowerState;
 
     use super::*;
+
+    #[test]
+    fn a_lease_keeps_its_place_through_a_server_error() {
+        let wish = Wish { class: "openstack".into(), host: "n1".into(), power: PowerState::On };
+        let keeps_place = |kind| Verdict::fault(wish.clone(), kind, String::new()).may_pass;
+        assert_eq!([FaultKind::Failed, FaultKind::NotFound].map(keeps_place), [true, false]);
+    }
 
     #[test]
     fn only_news_is_written_and_the_time_moves_only_with_the_status() {

@@ -66,17 +66,22 @@ impl Ironic {
 
     pub async fn node(&mut self) -> Result<Node, Fault> {
         let (session, name) = (self.session()?, &self.bmc.name);
+        let no_such_name =
+            || Fault::not_found(format!("no node can be called \"{}\"; give its UUID or name", printable(name, 200)));
         // Ironic answers such a name with faults that look like its own.
         if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte)) {
-            let name = printable(name, 200);
-            return Err(Fault::not_found(format!("no node can be called \"{name}\"; give its UUID or name")));
+            return Err(no_such_name());
         }
         let answer = session.send(|client, root| {
             let mut url = below(root, "v1", &["nodes", name]);
             url.query_pairs_mut().append_pair("fields", node::FIELDS);
             client.get(url)
         });
-        successful(answer.await?)?.json()
+        let answer = answer.await?;
+        // Some words, such as "detail", are routes of their own.
+        let is_other_route = matches!(answer.status, StatusCode::BAD_REQUEST | StatusCode::METHOD_NOT_ALLOWED)
+            || answer.json::<Json>().is_ok_and(|body| body["nodes"].is_array());
+        if is_other_route { Err(no_such_name()) } else { successful(answer)?.json() }
     }
 
     async fn put(&mut self, [group, resource]: [&str; 2], body: Json) -> Result<(), Fault> {

@@ -255,6 +255,8 @@ fn no_second_vm_is_made_after_a_crash_or_while_a_node_is_down() -> Result<()> {
     for words in ["vm create n1", "vm destroy n1 --yes", "power n1 on"] {
         site.assert_refused(words, "the node pve1, which is offline");
     }
+    site.muster.change("bmc = 'pve'", "bmc = { use = 'pve', name = '500' }")?;
+    site.assert_refused("vm create n1", "VM 100 is on the node pve1, which is offline");
     assert_eq!(site.pve.ask("len(pve.vms)")?, 1);
     Ok(())
 }

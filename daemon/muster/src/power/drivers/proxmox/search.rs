@@ -44,6 +44,14 @@ impl Listed {
     fn is_called(&self, name: &str) -> bool {
         self.name == name && !is_true(&self.template)
     }
+
+    fn is_tagged_for(&self, machine: Option<&MachineName>) -> bool {
+        machine.map(tag).is_some_and(|tag| self.tags.split(';').any(|it| it == tag))
+    }
+
+    fn out_of_reach(&self) -> Fault {
+        Fault::unreachable(format!("VM {} is on the node {}, which is offline", self.vmid, self.node))
+    }
 }
 
 impl Proxmox {
@@ -78,7 +86,12 @@ impl Proxmox {
     /// For a machine whose VM is not found. Either may have been renamed, and a tag may be missing, so all are read.
     pub(super) async fn require_not_renamed(&self) -> Result<(), Fault> {
         let online = self.online_nodes().await?;
-        for vm in self.list().await?.iter().filter(|vm| vm.kind == "qemu" && online.contains(&vm.node)) {
+        let mut all = self.list().await?;
+        all.retain(|vm| vm.kind == "qemu");
+        if let Some(vm) = all.iter().find(|vm| !online.contains(&vm.node) && vm.is_tagged_for(self.machine.as_ref())) {
+            return Err(vm.out_of_reach());
+        }
+        for vm in all.iter().filter(|vm| online.contains(&vm.node)) {
             let guest = match self.read(&vm.node, vm.vmid).await {
                 Err(_) if self.list().await?.iter().all(|left| left.vmid != vm.vmid) => continue,
                 guest => guest?,
@@ -112,10 +125,9 @@ impl Proxmox {
                 found.extend(here.iter().filter(|vm| vm.is_called(&self.name)).map(|vm| (node.clone(), vm.vmid)));
             }
         }
-        let tag = self.machine.as_ref().map(tag);
-        let is_tagged = |vm: &Listed| vm.tags.split(';').any(|it| Some(it) == tag.as_deref());
+        let is_tagged = |vm: &Listed| vm.is_tagged_for(self.machine.as_ref());
         if let Some(vm) = all.iter().find(|vm| vm.is_called(&self.name) || (found.is_empty() && is_tagged(vm))) {
-            return Err(Fault::unreachable(format!("VM {} is on the node {}, which is offline", vm.vmid, vm.node)));
+            return Err(vm.out_of_reach());
         }
         match &found[..] {
             [] => Ok(None),

@@ -59,6 +59,13 @@ async fn drive(bodies: Bodies, habits: &[Habit], place: &str, mode: Option<&str>
         let boot = &bmc.body(place)["Boot"];
         assert_eq!([TARGET, ENABLED, MODE].map(|key| boot[key].as_str()), [Some("Pxe"), Some("Once"), mode], "{place}");
         assert!(bmc.seen(Method::PATCH, |it| it.path == place).into_iter().all(|is_there| is_there), "{place}");
+        if place == DELL {
+            assert_eq!(
+                bmc.seen(Method::PATCH, |it| it.body["Boot"].get(MODE).is_some()),
+                [false],
+                "it queues a BIOS job"
+            );
+        }
         assert_eq!(bmc.state().logins, usize::from(uses_session));
         assert!(bmc.state().sessions.is_empty());
     }

@@ -72,10 +72,12 @@ impl Override<'_> {
     async fn write(&self, service: &mut Service, place: &Resource) -> Result<(), Fault> {
         let without_mode = json!({"Boot": {TARGET: self.target, ENABLED: self.enabled}});
         let mut whole = without_mode.clone();
-        self.mode.inspect(|mode| whole["Boot"][MODE] = json!(mode));
+        // iDRAC takes even the present mode for a change, and spends the next boot on a BIOS job.
+        let is_dell = self.system.body["Manufacturer"].as_str().is_some_and(|maker| maker.starts_with("Dell"));
+        self.mode.filter(|_| !is_dell).inspect(|mode| whole["Boot"][MODE] = json!(mode));
         let status = match service.patch(place, &whole).await {
             // Some iLOs refuse any write of the mode. The refused request may have changed the ETag.
-            Err(fault) if is_refusal(&fault) && self.mode.is_some() => {
+            Err(fault) if is_refusal(&fault) && whole != without_mode => {
                 let place = service.get(&place.url).await?;
                 service.patch(&place, &without_mode).await?
             }

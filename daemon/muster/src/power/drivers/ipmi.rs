@@ -118,6 +118,18 @@ pub(super) fn failure(host: &str, said: &str) -> Failure {
         {
             Fault::login_refused(format!("{host} refuses the user name or password"))
         }
+        () if has(&["insufficient resources", "Node busy", "Out of space", "initialization in progress"]) => {
+            Fault::busy(format!("{host} says: {cause}"))
+        }
+        // A refusal would go on with its completion code.
+        () if cause.starts_with("Set Session Privilege Level") && cause.ends_with("failed") => {
+            Fault::unreachable(format!("{host} has stopped answering during the login"))
+        }
+        // Each suite has a highest privilege of its own, which may be none.
+        () if has(&["open session response message : invalid role"]) => {
+            let hint = "an account that is no administrator needs ?privilegelevel=OPERATOR";
+            return Failure::Negotiation(Fault::failed(format!("invalid role ({hint})")));
+        }
         () if has(&["unauthorized role", "invalid role", "Privilege Level to", "Insufficient privilege"]) => {
             Fault::misconfigured(format!(
                 "{host} says: {cause}; give the account more rights, or end the address with ?privilegelevel=OPERATOR"
@@ -125,9 +137,6 @@ pub(super) fn failure(host: &str, said: &str) -> Failure {
         }
         () if has(&["Get Auth Capabilities error", "Address lookup", "Could not open socket"]) => {
             Fault::unreachable(format!("{host} does not answer; check its address, and that IPMI over LAN is enabled"))
-        }
-        () if has(&["insufficient resources", "Node busy", "Out of space", "initialization in progress"]) => {
-            Fault::busy(format!("{host} says: {cause}"))
         }
         // Whether the password has counted against the account is not known, so no other suite is tried.
         () if has(&["RAKP"]) => {
@@ -186,6 +195,19 @@ impl Driver for Ipmitool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_refused_privilege_is_a_fault_that_lasts() {
+        let kind = |said: &str| match failure("bmc", &format!("{said}\nError: {NO_SESSION} v2 / RMCP+ session\n")) {
+            Failure::Other(fault) => Some(fault.kind),
+            Failure::Negotiation(_) => None,
+        };
+        let raising = |end| kind(&format!("Set Session Privilege Level to ADMINISTRATOR failed{end}"));
+        assert_eq!(raising(": Unknown (0x80)"), Some(FaultKind::Misconfigured));
+        assert_eq!(raising(": Node busy"), Some(FaultKind::Busy));
+        assert_eq!(raising(""), Some(FaultKind::Unreachable));
+        assert_eq!(kind("Error in open session response message : invalid role\n"), None, "the next suite is tried");
+    }
 
     #[test]
     fn uefi_has_a_bit_of_its_own_and_supermicro_another_disk() {

@@ -11,8 +11,8 @@ use toml::{Table, Value};
 
 use crate::config::{self, Machine, encoding};
 
-/// Each has a twin that names a file.
-const SECRET_KEYS: [&str; 2] = ["password", "root_password"];
+/// In any case, for a step's `env`.
+const SECRET_KEY_ENDS: [&str; 4] = ["password", "passwd", "secret", "token"];
 
 #[derive(Debug, thiserror::Error)]
 #[error("{} no longer declares {name} as the daemon has it; run `muster reload` first", file.display())]
@@ -31,7 +31,7 @@ pub(super) fn of(machines: &[Arc<Machine>]) -> Result<String, ExportError> {
             return Err(ExportError { name: name.clone(), file: file.clone() });
         };
         let mut text = format!("[machine.{name}]\n");
-        for key in take_secrets(&mut table) {
+        for key in take_secrets(&mut table, "") {
             text += &format!("# `{key}` is left out, as it holds a secret; put that in a file that git ignores\n");
         }
         if has_relative_paths(&table) {
@@ -51,21 +51,32 @@ fn tables_in(file: &Path) -> HashMap<String, Value> {
     machines.into_iter().map(|(name, table)| (name.to_ascii_lowercase(), table)).collect()
 }
 
-/// Tells their keys.
-fn take_secrets(table: &mut Table) -> Vec<String> {
+/// Tells their keys. `within` is the table's own. A list goes whole, since the rest of it would mean something else.
+fn take_secrets(table: &mut Table, within: &str) -> Vec<String> {
     let mut taken = Vec::new();
     table.retain(|key, value| {
-        let is_secret = SECRET_KEYS.contains(&key) || value.as_str().is_some_and(|text| config::redact(text) != text);
         let items = match value {
-            _ if is_secret => Vec::new(),
-            Value::Array(items) => items.iter_mut().collect(),
-            other => vec![other],
+            Value::Array(items) => &mut items[..],
+            other => std::slice::from_mut(other),
         };
-        taken.extend(items.into_iter().filter_map(Value::as_table_mut).flat_map(take_secrets));
-        taken.extend(is_secret.then(|| key.escape_default().to_string()));
+        let is_named_so = SECRET_KEY_ENDS.iter().any(|end| key.to_ascii_lowercase().ends_with(end));
+        // A BMC's address may have a user and a query, and is refused with a password.
+        let is_secret = (within, key) != ("bmc", "address")
+            && items.iter().filter_map(Value::as_str).any(|text| is_named_so || holds_secret(text));
+        if is_secret {
+            taken.push(key.escape_default().to_string());
+        } else {
+            taken.extend(items.iter_mut().filter_map(Value::as_table_mut).flat_map(|inner| take_secrets(inner, key)));
+        }
         !is_secret
     });
     taken
+}
+
+fn holds_secret(text: &str) -> bool {
+    let names_only_a_user = text.strip_prefix("ssh://").and_then(|rest| rest.split_once('@'));
+    let text = names_only_a_user.filter(|(login, _)| !login.contains(':')).map_or(text, |(_, place)| place);
+    config::redact(text) != text
 }
 
 fn has_relative_paths(table: &Table) -> bool {
@@ -81,4 +92,23 @@ fn has_relative_paths(table: &Table) -> bool {
             _ => false,
         })
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_go_from_lists_and_variables_and_a_user_or_a_query_in_an_address_stays() {
+        let kept = "bmc = { address = 'qemu+ssh://ops@kvm1/system?keyfile=/key', password_file = 'p' }
+            post = [{ git = 'ssh://git@example.com/r', args = ['-v'], env = { TOKENS = '2' } }]";
+        let whole = kept
+            .replace("password_file", "args = ['-v', 'https://admin:hunter2@pdu1/'], password_file")
+            .replace("TOKENS", "DB_PASSWORD = 'hunter2', address = 'ssh://a:hunter2@h', TOKENS");
+        let mut table: Table = whole.parse().unwrap();
+        let mut taken = take_secrets(&mut table, "");
+        taken.sort();
+        assert_eq!(taken, ["DB_PASSWORD", "address", "args"]);
+        assert_eq!(table, kept.parse().unwrap());
+    }
 }

@@ -40,6 +40,7 @@ fn the_installer_is_started_once_on_the_provisioner_and_followed() -> Result<()>
     site.cli("resume helper --from setup")?;
     site.cli("wait helper --for done --timeout 1m")?;
     plugs.set("cp2.state", "on")?;
+    assert_has(&site.daemon.refusal("cluster create ocp --wipe --no-power")?, &["drop `--no-power`"]);
     site.cli("cluster create ocp --wipe")?;
 
     let platform = &site.given("install-config.yaml")?["platform"]["baremetal"];

@@ -39,6 +39,8 @@ pub enum Error {
     WouldNotInstall { name: MachineName, why: String },
     #[error("{name} must be off before the installer begins, and its BMC fails: {why}")]
     StillOn { name: MachineName, why: String },
+    #[error("with a `provisioner`, muster switches the members off and the installer starts them; drop `--no-power`")]
+    NeedsPower,
     #[error("cannot {action} {}", path.display())]
     File { action: &'static str, path: PathBuf, source: io::Error },
     #[error(

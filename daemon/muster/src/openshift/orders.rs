@@ -112,6 +112,9 @@ fn remote(Site { settings, .. }: Site) -> Option<Remote> {
 }
 
 async fn begin(site @ Site { app, cluster, settings }: Site<'_>, options: Options) -> Result<Vec<String>, Error> {
+    if options.no_power && settings.provisioner.is_some() {
+        return Err(Error::NeedsPower);
+    }
     let survey = Survey::of(site, None)?;
     orders(site, &survey, options)?;
     check_bmcs(site, &survey, options).await?;

@@ -330,6 +330,35 @@ fn a_cluster_is_made_grown_mended_and_given_up() -> Result<()> {
 }
 
 #[test]
+fn a_bootstrap_machine_that_was_switched_on_by_hand_takes_no_hold_and_becomes_a_worker() -> Result<()> {
+    skip_unless_enabled!();
+    let plugs = crate::power::plug::Plugs::new()?;
+    let workers = machine("w1", 4, "worker", "") + &machine("w2", 5, "worker", "bmc = 'plug'");
+    let site = Site::new(&format!(
+        "api_vip = '192.168.25.19'\nload_balancer = 'external'\nbootstrap = 'w2'\n{}{}{workers}",
+        plugs.table(),
+        control_planes(3, "bmc = 'plug'")
+    ))?;
+    let (w2, balancer) = (site.host("w2", 5)?, site.host("balancer", 9)?);
+    let api = Api::start(&site, &balancer, 9)?;
+    site.write("running.csv", "name,mac,ip\ncp1,52:54:00:00:00:01,192.168.25.11")?;
+    site.cli(&format!("machine import --installed {}", site.path("running.csv").display()))?;
+    assert_has(&site.daemon.refusal("install cp1 --hold")?, &["perhaps a node of its cluster"]);
+
+    site.cli("power w2 off")?;
+    site.cli("cluster create ocp --wipe --no-power")?;
+    plugs.set("w2.state", "on")?;
+    let _system = System::boot(&site, &w2, &node::write(&site, &w2, "w2", "blank")?.install_id)?;
+    wait_until("w2 to be installed", PATIENCE, || Ok(site.daemon.state("w2")? == "installed"))?;
+    assert_has(&site.daemon.refusal("install w2 --hold")?, &["bootstrapping its cluster"]);
+
+    api.publish_user_data(&site.serve_coreos("second")?)?;
+    api.complete_bootstrap()?;
+    api.remove_bootstrap_member()?;
+    plugs.wait_for_changes("w2", "off netboot on")
+}
+
+#[test]
 fn a_spare_bootstrap_machine_is_switched_off_and_an_existing_cluster_takes_workers() -> Result<()> {
     skip_unless_enabled!();
     let plugs = crate::power::plug::Plugs::new()?;

@@ -9,7 +9,7 @@ use axum::{
 use futures_util::future::OptionFuture;
 use muster_core::{
     firmware::Arch,
-    lifecycle::{self, Input, Note, PowerInput, ResumeFrom, Seat, SeatInput},
+    lifecycle::{self, Input, Note, Part, PowerInput, ResumeFrom, Seat, SeatInput},
     mac::MacAddr,
 };
 use schemars::JsonSchema;
@@ -112,7 +112,15 @@ async fn give(app: App, machine: Arc<Machine>, order: Input, options: InstallOpt
 fn check_may_interrupt(app: &App, machine: &Machine) -> Result<(), ApiError> {
     let record = app.tracker.record(&machine.name);
     let is_node = record.state == lifecycle::State::Joined || record.seat.as_ref().is_some_and(Seat::is_held);
-    let work = power::work_under_way(app, machine).or(is_node.then_some("a node of a cluster"));
+    let may_be_node = record.is_only_marked && machine.membership.is_some();
+    let is_bootstrap = machine.openshift().is_some_and(|(cluster, _)| {
+        matches!(record.written_part(&cluster.name), Some(Part::Bootstrap { .. }))
+            && app.tracker.cluster(&cluster.name).installation.as_ref().is_some_and(|it| !it.is_past_bootstrap())
+    });
+    let work = power::work_under_way(app, machine)
+        .or(is_node.then_some("a node of a cluster"))
+        .or(may_be_node.then_some("perhaps a node of its cluster"))
+        .or(is_bootstrap.then_some("bootstrapping its cluster"));
     work.map_or(Ok(()), |work| Err(ApiError::InUse { name: machine.name.clone(), work }))
 }
 

@@ -111,9 +111,13 @@ async fn conclude(
     if !is_reused || machine.membership.is_none() || app.tracker.forecast(&machine, order.clone()).is_err() {
         return site.store(ending(true)).await;
     }
+    let is_held_off = || app.tracker.record(&machine.name).power.held_off.is_some();
+    // It may have been switched on by hand, which ends the hold once it is seen.
+    if is_held_off() {
+        let _ = power::read(app, &machine).await;
+    }
     // A start counts as an explicit on, which nobody has given.
-    let is_held_off = app.tracker.record(&machine.name).power.held_off.is_some();
-    let start = if machine.bmc.is_some() && !is_held_off { PowerInput::Start } else { PowerInput::NoStart };
+    let start = if machine.bmc.is_some() && !is_held_off() { PowerInput::Start } else { PowerInput::NoStart };
     let inputs = [Input::Berth(BerthInput::Granted(Part::Node)), order, Input::Power(start)];
     site.store(inputs.into_iter().fold(ending(machine.bmc.is_none()), |batch, input| batch.with(&machine, input))).await
 }

@@ -1,4 +1,4 @@
-// What an administrator can do to a machine. Each asks first.
+// What an administrator can do to a machine. Each change asks first.
 
 import { change, get } from "./api.js";
 import { button, draw, field, h } from "./dom.js";
@@ -164,6 +164,8 @@ export function actions(machine, refresh) {
     (machine.order || machine.rescue === "requested") &&
       plain("Cancel order", "It does not install until the next order.", "cancel"),
     machine.power && [
+      // A fault shows in the panel.
+      button("Read power", () => change("POST", `machines/${name}/power`, {}).then(refresh, refresh)),
       plain("Power on", "Its BMC switches it on.", "power", { action: "on" }),
       plain("Shut down", "Its system is asked to shut down. It stays off until the next on or install.", "power", {
         action: "shutdown",

@@ -76,11 +76,12 @@ export async function change(method, route, body) {
  * @template Message
  * @param {string} route
  * @param {number} longestSilence In milliseconds. A connection can die without a word.
+ * @param {AbortSignal} signal
  * @param {(message: Message) => void} hear
  */
-export async function stream(route, longestSilence, hear) {
+export async function stream(route, longestSilence, signal, hear) {
   const stop = new AbortController();
-  const response = await send(route, { signal: stop.signal });
+  const response = await send(route, { signal: AbortSignal.any([signal, stop.signal]) });
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
   for (let rest = ""; reader; ) {
     const watchdog = setTimeout(() => stop.abort(), longestSilence);

@@ -43,6 +43,7 @@ function verdict(machine, story) {
 /** @param {Machine} machine */
 function summary({ ip, mac, profile, cluster, role, netboot, order, deadline, power, protected: isProtected }) {
   const ordered = order && (order.hold ? "wait in the installer" : order.wipe ? "wipe and install" : "install");
+  const reading = power?.state ? [`${power.state} when read `, age(power.checked), " ago"] : "not read yet";
   return facts([
     ["Address", ip && h("span", { class: "mono" }, ip, " ", h("span", { class: "quiet" }, mac.join(" ")))],
     ["MAC", !ip && h("span", { class: "mono" }, mac.join(" "))],
@@ -51,7 +52,7 @@ function summary({ ip, mac, profile, cluster, role, netboot, order, deadline, po
     ["Netboot", NETBOOTS[netboot]],
     ["Order", order && [ordered, ", for another ", age(order.expires)]],
     ["Deadline", deadline && clock(deadline)],
-    ["Power", power && [`${power.state ?? "not read yet"}, by ${power.address}`, power.fault && ` (${power.fault})`]],
+    ["Power", power && [reading, `, by ${power.address}`, power.fault && ` (${power.fault})`]],
   ]);
 }
 

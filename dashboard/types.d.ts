@@ -74,7 +74,7 @@ interface Machine extends Omit<Brief, "power"> {
   install: { disk: Disk | null; began: Time } | null;
   failure: { step: string; cause: string; log: string[]; resume: string } | null;
   facts: Facts | null;
-  power: { driver: string; address: string; state: string | null; fault: string | null } | null;
+  power: { driver: string; address: string; state: string | null; checked: Time | null; fault: string | null } | null;
 }
 
 interface Done {

@@ -7,6 +7,7 @@ use std::{fs, path::Path};
 use anyhow::Result;
 use muster_lab::{Browser, Daemon, WebServer, key, skip_unless_enabled};
 use serde_json::json;
+use tempfile::TempDir;
 
 use crate::{
     discovery::{argument, boot_ramdisk, post, site},
@@ -30,6 +31,16 @@ impl Desk {
         let site = site(network)?;
         site.configure(&format!("{network}discovery = true\n[api]\n{tables}"))?;
         Ok(Self { daemon: site.serve()?, browser: Browser::start(&site.namespace)?, site })
+    }
+
+    /// The machine `node` is on, and the folder has its plug's files.
+    fn with_a_plug() -> Result<(Self, TempDir)> {
+        let (plug, sockets) =
+            (concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/daemon/power/plug.sh"), tempfile::tempdir()?);
+        let bmc = format!("bmc = {{ address = 'command:{plug}', args = ['{}'] }}", sockets.path().display());
+        let desk = Self::new(LAB, &format!("[machine.node]\nmac = '52:54:00:00:00:01'\nprofile = 'own'\n{bmc}"))?;
+        fs::write(sockets.path().join("node.state"), "on")?;
+        Ok((desk, sockets))
     }
 
     /// Gives the token. `words` follow `token create`.
@@ -111,12 +122,8 @@ fn a_discovered_machine_is_adopted_by_keyboard_and_watched_through_its_states() 
 #[test]
 fn a_wipe_and_a_power_cut_need_an_admin_this_origin_and_a_confirmation() -> Result<()> {
     skip_unless_enabled!();
-    let (plug, sockets) =
-        (concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/daemon/power/plug.sh"), tempfile::tempdir()?);
-    let bmc = format!("bmc = {{ address = 'command:{plug}', args = ['{}'] }}", sockets.path().display());
-    let desk = Desk::new(LAB, &format!("[machine.node]\nmac = '52:54:00:00:00:01'\nprofile = 'own'\n{bmc}"))?;
+    let (desk, sockets) = Desk::with_a_plug()?;
     let Desk { browser, daemon, site } = &desk;
-    fs::write(sockets.path().join("node.state"), "on")?;
     fs::write(site.path("hosts.csv"), "name,mac\nnode,52:54:00:00:00:01")?;
     daemon.cli(&["machine", "import", "--installed", &site.path("hosts.csv").to_string_lossy()])?;
     let is_untouched = || {
@@ -170,6 +177,58 @@ fn a_wipe_and_a_power_cut_need_an_admin_this_origin_and_a_confirmation() -> Resu
     browser.click("dialog .primary")?;
     browser.wait_for("!document.querySelector('dialog')")?;
     assert_eq!(daemon.cli(&["power", "node", "status"])?, "node off\n");
+    Ok(())
+}
+
+#[test]
+fn an_old_power_state_is_not_shown_as_the_present_one() -> Result<()> {
+    skip_unless_enabled!();
+    let (desk, sockets) = Desk::with_a_plug()?;
+    let (browser, power_cell) = (&desk.browser, format!("{ROWS}[0].cells[7].textContent"));
+    desk.log_in(&["ops", "--admin"])?;
+    browser.open(&format!("{URL}#/machines/node"))?;
+    browser.click("aside [data-key='Read power']")?;
+    browser.wait_for_text("aside", "on when read")?;
+    browser.wait_for(&format!("{power_cell} == 'on'"))?;
+
+    browser.click("aside [data-key='Shut down']")?;
+    browser.click("dialog .primary")?;
+    browser.wait_for(&format!("{power_cell} == '' && !document.querySelector('dialog')"))?;
+    browser.click("aside [data-key='Read power']")?;
+    browser.wait_for(&format!("{power_cell} == 'off'"))?;
+    browser.wait_for_text("aside", "off when read")?;
+    desk.picture("power")?;
+
+    fs::write(sockets.path().join("node.fails-status"), "1")?;
+    browser.click("aside [data-key='Read power']")?;
+    browser.wait_for(&format!("{power_cell} == ''"))
+}
+
+#[test]
+fn a_hidden_tab_holds_no_connection_and_catches_up() -> Result<()> {
+    skip_unless_enabled!();
+    let desk = Desk::new(LAB, "")?;
+    let Desk { browser, daemon, .. } = &desk;
+    let hide = |is_hidden: bool| {
+        let hidden = format!("Object.defineProperty(document, 'hidden', {{value: {is_hidden}, configurable: true}})");
+        browser.evaluate(&format!("{hidden}.dispatchEvent(new Event('visibilitychange'))"))
+    };
+    daemon.cli(&["machine", "add", "first", "--mac", "52:54:00:00:00:01"])?;
+    desk.log_in(&["screen"])?;
+    browser.evaluate(
+        "(real => { fetch = (url, how) => (url == 'v1/watch' && (window.watch = how.signal), real(url, how)) })(fetch)",
+    )?;
+    hide(true)?;
+    hide(false)?;
+    browser.wait_for("window.watch && !watch.aborted")?;
+    hide(true)?;
+    browser.wait_for("watch.aborted")?;
+
+    daemon.cli(&["machine", "remove", "first"])?;
+    daemon.cli(&["machine", "add", "second", "--mac", "52:54:00:00:00:02"])?;
+    hide(false)?;
+    browser.wait_for(&format!("{ROWS}.length == 1 && {ROWS}[0].dataset.name == 'second'"))?;
+    assert_eq!(browser.text("#link")?, "live");
     Ok(())
 }
 

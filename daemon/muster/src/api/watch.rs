@@ -48,6 +48,7 @@ struct MachineInBrief {
     ip: Option<Ipv4Addr>,
     profile: Option<ProfileName>,
     cluster: Option<ClusterName>,
+    /// As last read, unless its BMC has failed or it has been told to shut down since.
     power: Option<Reading>,
 }
 
@@ -55,7 +56,10 @@ impl From<MachineView> for MachineInBrief {
     fn from(machine: MachineView) -> Self {
         let status = machine.activity();
         let MachineView { name, state, since, mac, ip, profile, cluster, power, .. } = machine;
-        Self { name, state, since, status, mac, ip, profile, cluster, power: power.and_then(|power| power.state) }
+        let power = power
+            .filter(|it| it.fault.is_none() && it.held_off.is_none_or(|held| held.was_seen_off))
+            .and_then(|it| it.state);
+        Self { name, state, since, status, mac, ip, profile, cluster, power }
     }
 }
 

@@ -22,13 +22,17 @@ fn an_old_worker_leaves_the_ingress_when_the_new_cluster_begins() -> Result<()> 
     site.install("cp1", &[])?;
     site.install("w1", &[])?;
     site.wait_until_ready()?;
-    let _ingress = site.hosts["w1"].namespace.run(|| Ok(TcpListener::bind("0.0.0.0:80")?))?;
+    let start_ingress = |site: &NewSite| site.hosts["w1"].namespace.run(|| Ok(TcpListener::bind("0.0.0.0:80")?));
+    let old_ingress = start_ingress(&site)?;
     site.cli("cluster rebuild prod --wipe")?;
     wait_for_ingress(&site, &[true])?;
 
     site.install("cp1", &[])?;
     wait_for_ingress(&site, &[])?;
+    // An install waits until nothing listens on the machine.
+    drop(old_ingress);
     site.install("w1", &[])?;
+    let _new_ingress = start_ingress(&site)?;
     site.wait_until_ready()?;
     wait_for_ingress(&site, &[true])
 }

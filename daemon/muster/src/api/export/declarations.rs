@@ -74,8 +74,11 @@ fn take_secrets(table: &mut Table, within: &str) -> Vec<String> {
 }
 
 fn holds_secret(text: &str) -> bool {
-    let names_only_a_user = text.strip_prefix("ssh://").and_then(|rest| rest.split_once('@'));
-    let text = names_only_a_user.filter(|(login, _)| !login.contains(':')).map_or(text, |(_, place)| place);
+    let text = match text.strip_prefix("ssh://").and_then(|rest| rest.split_once('@')) {
+        // A user alone is no secret.
+        Some((user, place)) if !user.contains([':', '?']) => &format!("ssh://{place}"),
+        _ => text,
+    };
     config::redact(text) != text
 }
 
@@ -110,5 +113,6 @@ mod tests {
         taken.sort();
         assert_eq!(taken, ["DB_PASSWORD", "address", "args"]);
         assert_eq!(table, kept.parse().unwrap());
+        assert!(holds_secret("ssh://git@example.com/r?key=hunter2"));
     }
 }
